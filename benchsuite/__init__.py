@@ -1,0 +1,38 @@
+"""Benchmark reinforcement learning: `Model(alg, env).compile(num_runs, num_cores).fit()`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from benchsuite.analysis.loading import load_results
+    from benchsuite.analysis.results import Results
+    from benchsuite.errors import BadInput, RunsFailed
+    from benchsuite.experiment.defaults import get_defaults
+    from benchsuite.model import Model
+    from benchsuite.scheduling import Scheduler, Task
+    from benchsuite.nn.policy import load_policy
+
+__all__ = ["BadInput", "Model", "Results", "RunsFailed", "Scheduler", "Task", "get_defaults", "load_policy", "load_results"]
+
+# Names load on first use: pandas and torch take seconds that `--help` and workers should not pay.
+_HOMES = {
+    "BadInput": "errors",
+    "Model": "model",
+    "Results": "analysis.results",
+    "RunsFailed": "errors",
+    "Scheduler": "scheduling",
+    "Task": "scheduling",
+    "get_defaults": "experiment.defaults",
+    "load_policy": "nn.policy",
+    "load_results": "analysis.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'benchsuite' has no attribute {name!r}")
+    return getattr(import_module(f"benchsuite.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,125 @@
+"""What the training loop asks of an algorithm, and the parts that all of them share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from benchsuite.data.ranks import Ranks
+from benchsuite.data.rollout import Transition
+from benchsuite.data.state import Stateful, save_values
+from benchsuite.data.streams import derive_seed, stream
+from benchsuite.envs.installed import is_installed
+from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.errors import BadInput, NotFinite
+from benchsuite.experiment.settings import AlgorithmSettings, Network
+from benchsuite.nn.batches import Batch, Rows, Table
+from benchsuite.nn.losses import LossGradient
+from benchsuite.nn.networks import Weights
+from benchsuite.nn.optimizers import OPTIMIZERS
+from benchsuite.nn.policy import Policy
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Any
+    observations: ObservationLayout
+    actions: ActionLayout
+    ranks: Ranks
+    seed: int
+
+
+class Algorithm(Stateful, ABC):
+    Settings: ClassVar[type[AlgorithmSettings]]
+    policy: Policy
+
+    def __init__(self, setup: Setup) -> None:
+        self.settings, self.ranks, self.seed = setup.settings, setup.ranks, setup.seed
+        self.steps = 0
+        """Env steps that all ranks have taken."""
+        self.progress = 0.0
+        """The share of the run that was over at the previous update. Schedules follow it."""
+        self.table = Table()
+        self._weights_generator = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
+        self._metrics: dict[str, list[float]] = defaultdict(list)
+
+    def advance_schedules(self) -> None:
+        self.progress = self.steps / (self.settings.epochs * self.settings.epoch_steps)
+
+    def start_epoch(self, epoch: int) -> None:
+        # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
+        self._exploration, self._sampling = stream(self.seed, "exploration", epoch), stream(self.seed, "sampling", epoch)
+
+    @abstractmethod
+    def act(self, observations: NDArray[Any]) -> NDArray[Any]:
+        """Exploring actions for this rank's envs."""
+
+    @abstractmethod
+    def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
+        """Store a step, and learn if it is time."""
+
+    def log(self, name: str, value: float) -> None:
+        """The epoch's row gets the mean of the values logged under each name."""
+        self._metrics[name].append(value)
+
+    def end_epoch(self) -> dict[str, float]:
+        metrics, self._metrics = self._metrics, defaultdict(list)
+        return {name: math.fsum(values) / len(values) for name, values in metrics.items()}
+
+    def forget_episodes(self, envs: list[int]) -> None:
+        """These local envs could not be restored, and begin new episodes."""
+
+    def other_networks(self) -> dict[str, Any]:
+        """The weights that are not the policy's, such as a critic's."""
+        return save_values({name: value for name, value in vars(self).items() if isinstance(value, nn.Module) and not name.startswith("_")})
+
+    def take_weights(self, policy: Policy, networks: dict[str, Any]) -> None:
+        """Start from another run's policy, and from those of its other networks that have the shapes of ours."""
+        saved, own = policy.state_dict(), self.policy.state_dict()
+        if _shapes(saved["network"]) != _shapes(own["network"]):
+            raise BadInput(f"init_from has a policy of {_shapes(saved['network'])}, but this run needs {_shapes(own['network'])}.")
+        self.policy.load_state_dict(saved)
+        ours = self.other_networks()
+        self.load_state_dict({name: state for name, state in networks.items() if _shapes(state) == _shapes(ours.get(name, {}))})
+
+    def users_namespaces(self) -> list[dict[str, Any]]:
+        """Where a user's subclass keeps Python state. Empty for a built-in algorithm."""
+        classes = [kind for kind in type(self).__mro__ if not kind.__module__.startswith("benchsuite.") and kind not in (ABC, object)]
+        functions = [member for kind in classes for member in vars(kind).values() if hasattr(member, "__globals__")]
+        modules = {id(item.__globals__): item.__globals__ for item in functions if not is_installed(item.__globals__.get("__name__"))}
+        return [vars(self), *modules.values()] if classes else []
+
+
+def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in weights.items()}
+
+
+class Learner(Stateful):
+    """Lowers one per-sample loss by moving one network's weights."""
+
+    def __init__(self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network) -> None:
+        traced = algorithm.settings.traced
+        self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.ranks, traced, algorithm.users_namespaces())
+        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm, traced)
+        self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
+
+    def evaluate(self, rows: Rows) -> tuple[NDArray[np.float32], float]:
+        """The gradient and the loss on these global rows."""
+        result = self.gradient(rows)
+        gradient, loss = result[:-1], float(result[-1])
+        if not math.isfinite(result.dot(result)) and not np.isfinite(result).all():
+            what = "gradient of the " if math.isfinite(loss) else ""
+            raise NotFinite(f"The {what}{self._name} loss is not finite ({loss}) at step {self._algorithm.steps}.")
+        self._algorithm.log(f"loss/{self._name}", loss)
+        return gradient, loss
+
+    def step(self, rows: Rows) -> None:
+        network = self._network
+        self.optimizer.step(self.evaluate(rows)[0], network.lr * (1 - self._algorithm.progress if network.anneal_lr else 1))

@@ -1,0 +1,70 @@
+"""Running statistics over all ranks, and the two normalisers built on them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsuite.data.advantages import accumulate
+from benchsuite.data.ranks import Ranks
+from benchsuite.data.state import Stateful
+
+# Normalised values are clipped, because early statistics can be far off.
+LOWEST, HIGHEST = np.array(-10, np.float32), np.array(10, np.float32)
+EPSILON = 1e-8
+
+
+def moments(rows: NDArray[Any], ranks: Ranks) -> tuple[int, NDArray[np.float64], NDArray[np.float64]]:
+    """The count, mean and variance of the rows of all ranks, which hold equally many."""
+    count = len(rows) * ranks.size
+    mean = ranks.sum(np.atleast_1d(np.add.reduce(rows, 0, np.float64))) / count
+    return count, mean, ranks.sum(np.atleast_1d(np.add.reduce(np.square(rows - mean), 0))) / count
+
+
+class RunningMoments(Stateful):
+    def __init__(self, size: int) -> None:
+        self.count, self.mean, self.variance = 0, np.zeros(size), np.ones(size)
+
+    def update(self, rows: NDArray[Any], ranks: Ranks) -> None:
+        count, mean, variance = moments(rows, ranks)
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
+        self.variance = (1 - share) * (self.variance + share * shift**2) + share * variance
+        self.mean = self.mean + share * shift
+
+
+class ObservationNormalizer(RunningMoments):
+    """Leaves observations as they are until its first update."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.shift, self.scale = np.zeros(size, np.float32), np.ones(size, np.float32)
+
+    def update(self, rows: NDArray[Any], ranks: Ranks) -> None:
+        super().update(rows, ranks)
+        self.shift[:], self.scale[:] = self.mean, (self.variance + EPSILON) ** -0.5
+
+    def __call__(self, observations: NDArray[Any], out: NDArray[Any]) -> None:
+        if self.count:
+            np.multiply(np.subtract(observations, self.shift, out), self.scale, out)
+            np.minimum(np.maximum(out, LOWEST, out=out), HIGHEST, out=out)
+        else:
+            out[...] = observations
+
+
+class RewardScaler(RunningMoments):
+    """Divides rewards by the running standard deviation of the discounted return."""
+
+    def __init__(self, num_envs: int, gamma: float) -> None:
+        super().__init__(1)
+        self.returns, self._gamma = np.zeros(num_envs), gamma
+
+    def scale(self, rewards: NDArray[Any], ended: NDArray[np.bool_], ranks: Ranks) -> NDArray[Any]:
+        """Learn from a rollout of shape (steps, envs), then return its rewards scaled."""
+        carried = np.full(rewards.shape, self._gamma)
+        carried[1:][ended[:-1]] = 0
+        returns = accumulate(rewards, carried, self.returns)
+        self.returns = np.where(ended[-1], 0, returns[-1])
+        self.update(returns.ravel(), ranks)
+        scaled: NDArray[Any] = (rewards / np.sqrt(self.variance + EPSILON)).clip(LOWEST, HIGHEST)
+        return scaled

@@ -1,0 +1,54 @@
+"""The ranks of one run, and which envs and rows each owns. A single rank never loads MPI."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Value = TypeVar("Value")
+
+
+class Ranks:
+    """Global rows are numbered step by step, then env by env, however the envs are spread."""
+
+    def __init__(self, size: int = 1, num_envs: int = 1) -> None:
+        self.size, self.rank, self.num_envs = size, 0, num_envs
+        if size > 1:
+            from mpi4py import MPI
+
+            self._world, self._in_place = MPI.COMM_WORLD, MPI.IN_PLACE
+            self.rank = self._world.rank
+        self.local_envs = num_envs // size
+        self.envs = slice(self.rank * self.local_envs, (self.rank + 1) * self.local_envs)
+
+    def sum(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Add a contiguous array over ranks, in place."""
+        if self.size > 1:
+            self._world.Allreduce(self._in_place, values)
+        return values
+
+    def all(self, value: Value) -> list[Value]:
+        """Every rank's value, in rank order."""
+        return self._world.allgather(value) if self.size > 1 else [value]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value on rank 0, and nothing on the others."""
+        return (self._world.gather(value) or []) if self.size > 1 else [value]
+
+    def first(self, value: Value) -> Value:
+        """Rank 0's value."""
+        return self._world.bcast(value) if self.size > 1 else value
+
+    def own_rows(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The local numbers of those global rows that this rank holds."""
+        if self.size == 1:
+            return rows
+        shares, envs = np.divmod(rows, self.local_envs)
+        steps, owners = np.divmod(shares, self.size)
+        local: NDArray[np.intp] = (steps * self.local_envs + envs)[owners == self.rank]
+        return local
+
+    def all_rows(self, column: NDArray[Any]) -> NDArray[Any]:
+        """A column with the rows of all ranks, in global order."""
+        by_step = column.reshape(-1, self.local_envs, *column.shape[1:])
+        return np.concatenate(self.all(by_step), axis=1).reshape(-1, *column.shape[1:])

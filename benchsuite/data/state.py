@@ -1,0 +1,52 @@
+"""What an object must save for its run to resume exactly."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from benchsuite.runs.archive import storable
+
+
+class Stateful:
+    """Saves every public attribute that is plain data, an array, a tensor, a torch module or Stateful itself.
+
+    So a user's subclass resumes with its own counters and coefficients, without having to list them.
+    """
+
+    def state_dict(self) -> dict[str, Any]:
+        return save_values({name: value for name, value in vars(self).items() if not name.startswith("_")})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore_values(vars(self), state)
+
+
+def save_values(values: dict[str, Any]) -> dict[str, Any]:
+    """Copies, with tensors as arrays."""
+    state = {}
+    for name, value in values.items():
+        if isinstance(value, Stateful):
+            state[name] = value.state_dict()
+        elif hasattr(value, "named_parameters"):
+            state[name] = save_values(value.state_dict())
+        elif hasattr(value, "detach"):
+            state[name] = value.detach().cpu().numpy().copy()
+        elif storable(value):
+            state[name] = copy.deepcopy(value)
+    return state
+
+
+def restore_values(values: dict[str, Any], state: dict[str, Any]) -> None:
+    """Arrays and tensors are filled in place, because traced programs read their memory."""
+    for name, saved in state.items():
+        value: Any = values.get(name)
+        if isinstance(value, Stateful):
+            value.load_state_dict(saved)
+        elif hasattr(value, "named_parameters"):
+            restore_values(value.state_dict(), saved)
+        elif hasattr(value, "detach"):
+            value.detach().copy_(value.new_tensor(saved))
+        elif isinstance(value, np.ndarray) and value.shape == np.shape(saved):
+            value[...] = saved
+        else:
+            values[name] = saved

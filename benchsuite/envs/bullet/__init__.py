@@ -1,0 +1,1 @@
+"""PyBullet tasks: batched stepping for the stock envs, and Kuka."""

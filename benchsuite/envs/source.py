@@ -1,0 +1,119 @@
+"""What the user named as `env`, in a form that any worker can make envs from."""
+
+import dataclasses
+import pickle
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from benchsuite.envs.installed import is_installed
+from benchsuite.errors import BadInput, suggest
+
+Env = gymnasium.Env[Any, Any]
+
+FAMILIES = {
+    r"gymnasium\.envs\.(classic_control|box2d|toy_text)": "classic_control",
+    r"gymnasium\.envs\.mujoco": "mujoco",
+    r"pybullet_envs_gymnasium\.gym_(locomotion|pendulum)": "bullet_locomotion",
+    r"pybullet_envs_gymnasium\.gym_manipulator|benchsuite\.envs\.bullet\.kuka": "bullet_manipulation",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EnvSource:
+    name: str
+    maker: EnvSpec | Callable[..., Any]
+
+    @property
+    def entry_point(self) -> str:
+        """Of a registered env that an installed package provides."""
+        entry_point = getattr(self.maker, "entry_point", None)
+        return entry_point if isinstance(entry_point, str) else ""
+
+    @property
+    def family(self) -> str | None:
+        return next((family for pattern, family in FAMILIES.items() if re.match(pattern, self.entry_point)), None)
+
+    def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
+        """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
+        if isinstance(self.maker, EnvSpec):
+            env = gymnasium.make(self.maker, disable_env_checker=True, **kwargs)
+        else:
+            env = self.maker(**kwargs)
+        if not isinstance(env, gymnasium.Env):
+            raise BadInput(f"{self.name} must make a gymnasium.Env, but it made {env!r}.")
+        limits = []
+        while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
+            limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []
+            env = env.env  # type: ignore[attr-defined]
+        if any(kind.__module__.startswith("pybullet_envs_gymnasium") for kind in type(env.unwrapped).__mro__):
+            from benchsuite.envs.bullet.stock import FreshEpisodes
+
+            env = FreshEpisodes(env)
+        return env, time_limit or min(limits, default=None)
+
+    def make_limited(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> Env:
+        env, limit = self.make(kwargs, time_limit)
+        return TimeLimit(env, limit) if limit else env
+
+
+def callable_name(value: Any) -> str:
+    if isinstance(value, partial):
+        arguments = [*value.args, *value.keywords.values()]
+        return "-".join([callable_name(value.func), *(str(item) for item in arguments if isinstance(item, int | float | str))])
+    return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
+
+
+def resolve_env(env: Any) -> EnvSource:
+    """From a Gymnasium id, `"module:Id"`, or a class or function that makes an env."""
+    if isinstance(env, EnvSource):
+        return env
+    if not isinstance(env, str):
+        if not callable(env):
+            raise BadInput(f"env must be a Gymnasium id, or a class or function that makes an env, not {env!r}. Each run makes its own envs.")
+        return EnvSource(callable_name(env), env)
+    module, _, name = env.rpartition(":")
+    try:
+        imported = import_module(module) if module else None
+    except ImportError as error:
+        raise BadInput(f"The env {env!r} names a module that can't be imported: {error}.") from None
+    if name in gymnasium.registry:
+        return EnvSource(name, loaded_spec(gymnasium.registry[name]))
+    if callable(maker := getattr(imported, name, None)):
+        return EnvSource(name, maker)
+    raise BadInput(f"Unknown env {name!r}. {suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'.")
+
+
+def loaded_spec(spec: EnvSpec) -> EnvSpec:
+    """The spec with an entry point in the user's own code loaded, so that it can be fingerprinted and sent to workers."""
+    if isinstance(spec.entry_point, str) and not is_installed(spec.entry_point.partition(":")[0]):
+        try:
+            return dataclasses.replace(spec, entry_point=resolve_name(spec.entry_point))
+        except (ImportError, AttributeError, ValueError) as error:
+            raise BadInput(f"The entry point of {spec.id}, {spec.entry_point!r}, can't be loaded: {error}.") from None
+    return spec
+
+
+def export_registry() -> dict[str, bytes]:
+    """The registered ids, for a user's code that calls `gymnasium.make` in a worker."""
+    specs = {}
+    for name, spec in gymnasium.registry.items():
+        in_script = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
+        with suppress(Exception):  # an unrelated id that can't be sent must not stop this run
+            specs[name] = cloudpickle.dumps(loaded_spec(spec) if in_script else spec)
+    return specs
+
+
+def import_registry(specs: Mapping[str, bytes]) -> None:
+    for name, spec in specs.items():
+        with suppress(ImportError):
+            gymnasium.registry[name] = pickle.loads(spec)

@@ -1,0 +1,126 @@
+"""A rank's training envs: seeded episodes, time limits, resets within the step, and restoring in mid-episode."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsuite.data.rollout import Transition
+from benchsuite.data.streams import derive_seed
+from benchsuite.envs.simulator import Simulator
+from benchsuite.errors import NotFinite
+from benchsuite.runs.archive import storable
+
+LONGEST_REPLAY = 100_000  # steps of an open episode that are kept for replay
+
+
+class Episode(NamedTuple):
+    step: int  # the run's step count when it ended
+    env: int  # global index
+    total_reward: float
+    length: int
+
+
+def check_finite(source: str, values: NDArray[Any], where: str) -> None:
+    if not np.isfinite(values).all():
+        raise NotFinite(f"The {source} is not finite ({values[~np.isfinite(values)].flat[0]}) {where}.")
+
+
+class VectorEnv:
+    """Episode `k` of global env `i` is seeded by (seed, i, k), whichever rank holds it."""
+
+    def __init__(self, simulator: Simulator, seed: int, first_env: int = 0, num_envs: int | None = None) -> None:
+        count = len(simulator.envs)
+        self.simulator, self.seed, self.first_env, self.num_envs = simulator, seed, first_env, num_envs or count
+        self.everyone = list(range(count))
+        self.limit = simulator.time_limit or np.iinfo(np.int64).max
+        self.steps = 0  # of all ranks
+        self.episodes, self.lengths, self.returns = np.zeros(count, int), np.zeros(count, int), np.zeros(count)
+        self.finished: list[Episode] = []
+        self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
+        self.recent: list[NDArray[Any]] = []
+        self.observations = self._reset(self.everyone)
+
+    def _reset(self, indices: list[int]) -> NDArray[Any]:
+        seeds = [derive_seed(self.seed, "training episode", self.first_env + index, self.episodes[index]) for index in indices]
+        observations = self.simulator.reset(indices, seeds)
+        check_finite("observation", observations, f"after a reset at step {self.steps}")
+        return observations
+
+    def step(self, actions: NDArray[Any]) -> Transition:
+        """Take a network's actions."""
+        env_actions = self.simulator.actions.to_env(actions)
+        self.recent.append(env_actions.copy())  # an env may change its action in place
+        reached, rewards, terminated, truncated = self.simulator.step(self.everyone, env_actions)
+        self.steps += self.num_envs
+        flat = reached.ravel()
+        if not math.isfinite(rewards.dot(rewards) + (flat.dtype.kind == "f" and flat.dot(flat))):  # quicker than looking at each
+            check_finite("observation", reached, f"at step {self.steps}")
+            check_finite("reward", rewards, f"at step {self.steps}")
+        self.returns += rewards
+        self.lengths += 1
+        ended = terminated | truncated | (self.lengths >= self.limit)
+        self.observations = reached
+        if indices := ended.nonzero()[0].tolist():
+            for index in indices:
+                self.finished.append(Episode(self.steps, self.first_env + index, float(self.returns[index]), int(self.lengths[index])))
+            self._restart(indices)
+        return Transition(rewards, terminated, ended, reached, self.observations)
+
+    def _restart(self, indices: list[int]) -> None:
+        for index in indices:
+            self.episodes[index] += 1
+            self.returns[index] = self.lengths[index] = 0
+        self.observations = self.observations.copy()
+        self.observations[indices] = self._reset(indices)
+
+    def take_finished(self) -> list[Episode]:
+        finished, self.finished = self.finished, []
+        return finished
+
+    def state_dict(self) -> dict[str, Any]:
+        if self.recent:
+            self.history = np.concatenate([self.history, np.stack(self.recent)])
+            self.history, self.recent = self.history[len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :], []
+        own = [self.simulator.own_state(index) for index in self.everyone]
+        arrays = {name: getattr(self, name).copy() for name in ("episodes", "lengths", "returns", "observations")}
+        return {
+            **arrays,
+            "steps": self.steps,
+            "history": self.history,
+            "own": [
+                (state, env.np_random.bit_generator.state) if state is not None and storable(state) else None
+                for state, env in zip(own, self.simulator.envs)
+            ],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Bring every env back to the middle of its episode. Returns those that could not be, which start a new one."""
+        self.steps, self.history, self.recent = state["steps"], state["history"], []
+        self.episodes, self.lengths, self.returns = (state[name].copy() for name in ("episodes", "lengths", "returns"))
+        self.observations = self._reset(self.everyone)
+        lost = []
+        for index, own in enumerate(state["own"]):
+            if own is not None:
+                env: Any = self.simulator.envs[index]
+                env.np_random.bit_generator.state = own[1]
+                env.load_state_dict(own[0])
+            elif not self._replay(index, state["observations"][index]):
+                lost.append(index)
+        self.observations = state["observations"]
+        if lost:
+            self._restart(lost)
+        return lost
+
+    def _replay(self, index: int, expected: NDArray[Any]) -> bool:
+        """Repeat the open episode's actions, and tell whether they led to the same place."""
+        if (first := len(self.history) - self.lengths[index]) < 0:
+            return False
+        observation, total = self.observations[index], 0.0
+        for actions in self.history[first:, index : index + 1].copy():
+            (observation,), (reward,), terminated, truncated = self.simulator.step([index], actions)
+            total += reward
+            if terminated or truncated:
+                return False
+        return np.array_equal(observation, expected) and bool(total == self.returns[index])

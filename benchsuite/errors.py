@@ -1,0 +1,32 @@
+"""The errors that users meet."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from benchsuite.analysis.results import Results
+
+
+class BadInput(ValueError):
+    """Something the user gave can't work. The message names the cause and the fix."""
+
+
+class RunsFailed(RuntimeError):
+    """Some runs failed. `results` holds all runs, the failed ones included."""
+
+    def __init__(self, message: str, results: "Results | None" = None) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+class NotFinite(ArithmeticError):
+    """A NaN or an infinity turned up in a run."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists the names if none is near."""
+    names = {option.lower(): option for option in known}
+    if nearest := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(sorted(names.values())[:40])}{', ...' if len(names) > 40 else '.'}"

@@ -1,0 +1,1 @@
+"""From what the user asks for to runs: settings, defaults, grids and identity."""

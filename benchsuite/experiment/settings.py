@@ -1,0 +1,149 @@
+"""The settings of the built-in algorithms.
+
+A value at its class default is left out of a run's identity, so these defaults never change. Tuned values live in YAML.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class RunSettings(Group):
+    """What every run has, a training function's included."""
+
+    LOGGING: ClassVar[tuple[str, ...]] = ("tensorboard", "checkpoint_every", "keep_checkpoints")
+    """These change no result, so they are no part of a run's identity."""
+
+    total_steps: Count = Field(1_000_000, description="Env steps to train for, rounded up to whole epochs.")
+    max_episode_steps: Count | None = Field(None, description="Replaces the env's own time limit.")
+    env_kwargs: dict[str, Any] = Field({}, description="Arguments of the env.")
+    eval_env_kwargs: dict[str, Any] = Field({}, description="Merged over `env_kwargs` for evaluation.")
+    eval_episodes: Count = Field(10, description="Episodes per evaluation.")
+    eval_step_limit: Count = Field(10_000, description="Cuts an evaluation episode of an env with no known time limit.")
+    fast_envs: bool = Field(True, description="Batched stepping for PyBullet. `false` selects the stock envs.")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Where the networks run.")
+    tensorboard: bool = Field(True, description="Write TensorBoard events.")
+
+
+class FunctionSettings(RunSettings):
+    """A training function takes any further settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Network(Group):
+    hidden_sizes: tuple[Annotated[Count, Field(le=65_536)], ...] = Field((64, 64), description="Units per hidden layer.")
+    activation: Literal["tanh", "relu", "leaky_relu", "elu", "silu"] = Field("tanh", description="After each hidden layer.")
+    lr: NonNegative = Field(3e-4, description="Learning rate.")
+    optimizer: Literal["adam", "rmsprop", "sgd"] = Field("adam", description="Steps as in `torch.optim`.")
+    epsilon: Positive = Field(1e-8, description="Of Adam and RMSprop.")
+    anneal_lr: bool = Field(False, description="Lower the rate linearly to 0 over the run.")
+    max_grad_norm: Positive | None = Field(None, description="Clip the gradient to this norm.")
+
+
+class AlgorithmSettings(RunSettings):
+    """What the training loop needs."""
+
+    steps_per_epoch: Count = Field(2048, description="Env steps per log row, rounded up so that every env takes equally many.")
+    num_envs: Annotated[Count, Field(le=16_384)] = Field(8, description="Envs stepped together, over all ranks.")
+    gamma: Fraction = Field(0.99, description="Discount.")
+    eval_every: Whole = Field(0, description="Epochs between evaluations. 0 evaluates only at the end.")
+    normalize_observations: bool = Field(False, description="Standardise observations by running statistics.")
+    scale_rewards: bool = Field(False, description="Divide rewards by the running deviation of the discounted return.")
+    initialization: Literal["kaiming", "glorot", "orthogonal"] = Field("kaiming", description="Of the weights.")
+    init_from: str | None = Field(None, description="A run folder or checkpoint whose weights this run starts from.")
+    target_return: Number | None = Field(None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`.")
+    max_wall_time: Positive | None = Field(None, description="Stop after the epoch that passes this many seconds.")
+    traced: bool = Field(True, description="Use the fast path. `false` runs everything in eager torch.")
+    checkpoint_every: NonNegative = Field(60, description="Seconds between checkpoints.")
+    keep_checkpoints: Count = Field(2, description="How many of the newest checkpoints stay.")
+
+    @property
+    def epoch_steps(self) -> int:
+        return round_up(self.steps_per_epoch, self.num_envs)
+
+    @property
+    def epochs(self) -> int:
+        return -(-self.total_steps // self.epoch_steps)
+
+    def memory(self, observation_bytes: int) -> int:
+        """Roughly the bytes that the stored steps take."""
+        return 0
+
+
+class OnPolicyNetwork(Network):
+    passes: Count = Field(10, description="Passes over a rollout per update.")
+    mini_batches: Count = Field(1, description="Gradient steps per pass.")
+
+
+class OnPolicySettings(AlgorithmSettings):
+    actor: OnPolicyNetwork = OnPolicyNetwork()
+    critic: OnPolicyNetwork = OnPolicyNetwork()
+    shared_layers: bool = Field(False, description="The critic uses, and also trains, the actor's hidden layers.")
+    rollout_steps: Count | None = Field(None, description="Env steps per update; by default an epoch. Epochs are rounded up to whole rollouts.")
+    advantage: Literal["gae", "one_step", "vtrace"] = Field("gae", description="The advantage estimator.")
+    gae_lambda: Fraction = Field(0.95, description="The decay of GAE.")
+    normalize_advantages: bool = Field(False, description="Standardise each rollout's advantages.")
+    entropy_bonus: NonNegative = Field(0, description="Weight of the entropy in the actor's objective.")
+    target_kl: Positive | None = Field(None, description="End the actor's passes once the mean KL divergence is above this.")
+    noise: Literal["learned", "fixed", "annealed"] = Field("learned", description="How the deviation of Box actions changes.")
+    initial_std: Positive = Field(1.0, description="That deviation at the start. Action bounds are at -1 and 1.")
+    final_std: Positive = Field(0.2, description="Where annealed noise ends.")
+
+    @property
+    def update_steps(self) -> int:
+        return round_up(self.rollout_steps or self.steps_per_epoch, self.num_envs)
+
+    @property
+    def epoch_steps(self) -> int:
+        return round_up(self.steps_per_epoch, self.update_steps)
+
+    def memory(self, observation_bytes: int) -> int:
+        return 5 * self.update_steps * observation_bytes
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, network in (("actor", self.actor), ("critic", self.critic)):
+            if network.mini_batches > self.update_steps:
+                raise ValueError(f"{name}.mini_batches is {network.mini_batches}, but an update has only {self.update_steps} steps. Use fewer mini-batches")
+        if self.shared_layers and (self.actor.hidden_sizes, self.actor.activation) != (self.critic.hidden_sizes, self.critic.activation):
+            raise ValueError("shared_layers needs the same hidden_sizes and activation for actor and critic")
+        return self
+
+
+class PPOSettings(OnPolicySettings):
+    clip_ratio: Positive = Field(0.2, description="How far the probability ratio may leave 1.")
+
+
+class NPGSettings(OnPolicySettings):
+    target_kl: Positive = Field(0.01, description="The size of a step, as a KL divergence.")
+    cg_iterations: Count = Field(10, description="Of the conjugate gradient method.")
+    cg_damping: NonNegative = Field(0.1, description="Added to the diagonal of the Fisher matrix.")
+    fisher_stride: Count = Field(1, description="Estimate the Fisher matrix on every n-th step.")
+
+
+class TRPOSettings(NPGSettings):
+    line_search_steps: Count = Field(15, description="Step sizes to try.")
+    line_search_decay: Annotated[Number, Field(gt=0, lt=1)] = Field(0.8, description="The factor between them.")

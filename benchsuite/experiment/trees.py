@@ -1,0 +1,51 @@
+"""Nested dicts of settings. A list is one value."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from benchsuite.errors import BadInput
+
+Tree = dict[str, Any]
+
+
+def merge(*layers: Mapping[str, Any]) -> Tree:
+    """Later layers win, key by key at every depth. No dict of the result is one of the layers'."""
+    merged: Tree = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, dict):
+                value = merge(merged[key], value) if isinstance(merged.get(key), dict) else merge(value)
+            merged[key] = value
+    return merged
+
+
+def nest(values: Mapping[str, Any]) -> Tree:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`, at every depth."""
+    branches = []
+    for key, value in values.items():
+        if not isinstance(key, str):
+            raise BadInput(f"A setting's name must be text, not {key!r}.")
+        if isinstance(value, BaseModel):
+            value = value.model_dump(exclude_unset=True)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+            value = nest(value)
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        branches.append(value)
+    return merge(*branches)
+
+
+def dotted(tree: Mapping[str, Any], prefix: str = "") -> Tree:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. An empty dict leaves nothing."""
+    flat: Tree = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat.update(dotted(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,1 @@
+"""Networks, distributions, optimizers, and the tracer that makes them fast."""

@@ -1,0 +1,1 @@
+"""The run directory: paths, claims, status, metrics and provenance."""

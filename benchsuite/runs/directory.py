@@ -1,0 +1,142 @@
+"""One run's folder: its paths, its status, and the claim that lets one process write there."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from benchsuite.errors import BadInput
+from benchsuite.runs.files import read_json, write_json
+
+FORMAT = 1
+
+
+def check_format(content: dict[str, Any], path: str | Path) -> None:
+    if content["format"] > FORMAT:
+        raise BadInput(f"{path} has format {content['format']}, from a newer benchsuite. Upgrade to read it.")
+
+
+class Claimed(Exception):
+    """Another process is making this run."""
+
+
+def folder_name(text: str, limit: int = 80) -> str:
+    """Any text as one harmless path component."""
+    return re.sub(r"[^\w.,=+-]+", "_", text, flags=re.ASCII).strip("._-")[:limit] or "unnamed"
+
+
+class RunDirectory:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._lock: int | None = None
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.json"
+
+    @property
+    def status_file(self) -> Path:
+        return self.path / "status.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.path / "progress.csv"
+
+    @property
+    def evaluation_file(self) -> Path:
+        return self.path / "evaluation.csv"
+
+    @property
+    def policy_file(self) -> Path:
+        return self.path / "policy.safetensors"
+
+    @property
+    def output_file(self) -> Path:
+        return self.path / "output.log"
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.path / ".claim"
+
+
+    def config(self) -> dict[str, Any] | None:
+        return read_json(f"{self.path}/config.json")
+
+    def recorded_status(self) -> dict[str, Any]:
+        return {"status": "queued", "attempts": 0, **(read_json(f"{self.path}/status.json") or {})}
+
+    def status(self) -> dict[str, Any]:
+        """The recorded status, except that a `running` run that nobody holds is `dead`."""
+        status = self.recorded_status()
+        if status["status"] == "running" and not self.is_claimed():
+            status = self.recorded_status()  # it may have ended just now
+            return {**status, "status": "dead"} if status["status"] == "running" else status
+        return status
+
+    def announce(self, config: dict[str, Any]) -> None:
+        """Make a queued run visible. Without a status file, a run is queued."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.config_file.exists():
+            write_json(self.config_file, config, durable=False, replace=False)
+
+    def update_status(self, **changes: Any) -> None:
+        self.check_claim()
+        write_json(self.status_file, self.recorded_status() | changes, durable=changes.get("status") == "done")
+
+    def end_attempt(self, status: str, **details: Any) -> None:
+        history = self.recorded_status().get("history", [])
+        for attempt in history[-1:]:
+            attempt.setdefault("ended", time.time())
+        self.update_status(status=status, history=history, **details)
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Hold the run. The kernel, or a shared file system's lock manager, frees it when its holder dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with open(self.lock_file, "ab") as file:
+            for _ in range(3):  # a reader may hold the lock for a moment
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.005)
+            else:
+                raise Claimed(self.path)
+            self._lock = file.fileno()
+            try:
+                yield
+            finally:
+                self._lock = None
+                fcntl.flock(file, fcntl.LOCK_UN)  # an env's child process may share the descriptor
+
+    def check_claim(self) -> None:
+        """Refuse to write if the folder was removed or replaced since it was claimed."""
+        with suppress(FileNotFoundError):
+            if self._lock is not None and os.path.samestat(os.fstat(self._lock), self.lock_file.stat()):
+                return
+        raise RuntimeError(f"{self.path} was removed or replaced while its run was being made")
+
+    def is_claimed(self) -> bool:
+        try:
+            with open(self.lock_file, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+
+def policy_path(source: str | os.PathLike[str]) -> Path:
+    """The file that holds the policy of a run folder. A policy file or checkpoint stands for itself."""
+    path = RunDirectory(source).policy_file if os.path.isdir(source) else Path(source)
+    if not path.is_file():
+        raise BadInput(f"There is no policy at {path}. Name a finished run's folder (it ends in seed_<n>) or a checkpoint file.")
+    return path

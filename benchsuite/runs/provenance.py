@@ -1,0 +1,41 @@
+"""What a run was made with. It holds no environment variables, remotes or user names."""
+
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+PACKAGES = (
+    "benchsuite", "torch", "numpy", "gymnasium", "pybullet", "pybullet-envs-gymnasium", "mpi4py", "mpich",
+    "mujoco", "ale-py", "gym", "stable-baselines3", "sb3-contrib",
+)  # fmt: skip
+
+
+@cache
+def machine() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    processor = platform.machine()
+    with suppress(OSError), open("/proc/cpuinfo") as file:
+        processor = next((re.sub(r".*:\s*", "", line.strip()) for line in file if "model name" in line), processor)
+    return {"versions": versions, "cpu": processor}
+
+
+def git_state(folder: Path | None = None) -> dict[str, Any] | None:
+    """The commit of the user's script (or of the working folder), and whether tracked files differ from it."""
+    if not shutil.which("git"):
+        return None
+    script = Path(sys.argv[0] if sys.argv else "")
+    if folder is None and script.suffix == ".py" and script.is_file() and not script.is_relative_to(sys.prefix):
+        folder = script.resolve().parent
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    lines = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace").stdout.splitlines()
+    return {"commit": lines[0].split()[-1], "dirty": any(not line.startswith("#") for line in lines)} if lines else None

@@ -1,0 +1,6 @@
+"""Runs as tasks: where they live, and running many of them with a display."""
+
+from benchsuite.sweep.running import run_sweep
+from benchsuite.sweep.tasks import Locator, RunTask
+
+__all__ = ["Locator", "RunTask", "run_sweep"]

@@ -1,0 +1,117 @@
+"""Run a list of tasks as a sweep: skip what is done, show progress, and record what a dead worker could not."""
+
+import fcntl
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from benchsuite.errors import BadInput
+from benchsuite.runs.directory import Claimed
+from benchsuite.scheduling import Outcome, Scheduler, Task
+from benchsuite.sweep.display import Display
+from benchsuite.sweep.tasks import Locator, RunTask
+
+GIVE_UP_AFTER = 4
+
+
+def make_scheduler(num_cores: int | None, tasks: Iterable[Task], in_process: bool = False) -> Scheduler:
+    try:
+        return Scheduler(num_cores, in_process=in_process).fill(tasks)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+
+
+def announce(tasks: Iterable[Task]) -> None:
+    """Give every run its folder, so that `status` and results show the queued ones too."""
+    by_folder = defaultdict(list)
+    for task in tasks:
+        if isinstance(task, RunTask):
+            by_folder[task.log_dir].append(task)
+    for log_dir, runs in by_folder.items():
+        try:
+            log_dir.mkdir(parents=True, exist_ok=True)
+            with open(log_dir / ".lock", "ab") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # else two sweeps could give one variant two labels
+                locator, now = Locator(), time.time()
+                for task in runs:
+                    task.locate(locator)
+                    if not task.recorded["attempts"]:
+                        task.run.announce(task.variant.config(task.seed, task.ranks) | {"created": now})
+        except OSError as error:
+            raise BadInput(f"The log folder {log_dir} can't be written: {error}.") from None
+
+
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """Several models may ask for the same run."""
+    keyed: dict[Any, Task] = {}
+    for task in tasks:
+        keyed.setdefault((task.log_dir, task.variant.hash, task.seed) if isinstance(task, RunTask) else id(task), task)
+    return list(keyed.values())
+
+
+def unfinished(tasks: Iterable[Task]) -> list[Task]:
+    """Runs that failed before go last, so that they can't hold up the others again."""
+    states = [(task.recorded["status"] if isinstance(task, RunTask) else "queued", task) for task in tasks]
+    return [task for state, task in sorted(states, key=lambda pair: pair[0] == "failed") if state != "done"]
+
+
+def run_sweep(tasks: Iterable[Task], num_cores: int | None = None, in_process: bool = False, quiet: bool = False) -> str | None:
+    """Returns what went wrong, if anything did."""
+    tasks = distinct(tasks)
+    make_scheduler(num_cores, unfinished(tasks), in_process)  # refuse before anything is written
+    announce(tasks)
+    todo = unfinished(tasks)
+    scheduler = make_scheduler(num_cores, todo, in_process)
+    with _Recorder(scheduler, tasks, todo, quiet) as recorder:
+        outcomes = scheduler.run(recorder)
+    return describe_failures(outcomes)
+
+
+def kind_of(error: str) -> str:
+    """An error's last line, without what differs between runs of one fault."""
+    return re.sub(r"'/[^']*'|0x[0-9a-f]+", "", error.strip().splitlines()[-1])
+
+
+def describe_failures(outcomes: list[Outcome]) -> str | None:
+    """Each kind of error once."""
+    kinds = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.error:
+            kinds[re.sub(r"\d+", "", kind_of(outcome.error))].append(outcome)
+    if not kinds:
+        return None
+    failed, skipped = sum(map(len, kinds.values())), sum(outcome.status == "stopped" for outcome in outcomes)
+    lines = [f"{failed} of {len(outcomes)} runs failed."]
+    if skipped:
+        lines[0] += f" {skipped} more were not started, because the first {GIVE_UP_AFTER} of their algorithm and env all failed in the same way."
+    for first, *others in list(kinds.values())[:10]:
+        lines += [f"\n{first.id}{f' and {len(others)} more' if others else ''}:", str(first.error).rstrip()]
+    return "\n".join(lines)
+
+
+class _Recorder(Display):
+    def __init__(self, scheduler: Scheduler, tasks: list[Task], todo: list[Task], quiet: bool) -> None:
+        super().__init__(len(tasks), todo, scheduler.num_cores, quiet, live=not scheduler.in_process)
+        self.scheduler, self.todo = scheduler, todo
+        self.first_errors: dict[Any, list[str | None]] = defaultdict(list)
+        for task in set(tasks) - set(todo):  # a finished run shows that its algorithm and env can work
+            self.first_errors[_family(task)] = [None]
+
+    def ended(self, task: Task, outcome: Outcome) -> None:
+        if isinstance(task, RunTask) and outcome.status != "done":
+            with suppress(Claimed, OSError), task.run.claim():  # if it is claimed, another sweep has taken over
+                recorded = task.run.recorded_status()["status"]
+                if recorded != "done" and (outcome.error or recorded == "running"):
+                    task.run.end_attempt(outcome.status, error=outcome.error)
+        errors = self.first_errors[_family(task)]
+        errors.append(outcome.error and kind_of(outcome.error))
+        if len(errors) == GIVE_UP_AFTER and errors[0] and len(set(errors)) == 1:
+            self.scheduler.cancel(other for other in self.todo if _family(other) == _family(task))
+        super().ended(task, outcome)
+
+
+def _family(task: Task) -> Any:
+    return (task.variant.code.algorithm.name, task.variant.code.env.name) if isinstance(task, RunTask) else id(task.target_function)

@@ -1,0 +1,69 @@
+"""The task that makes one run, and the folder that it goes to."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchsuite.errors import BadInput
+from benchsuite.experiment.variant import Variant
+from benchsuite.runs.directory import RunDirectory
+from benchsuite.scheduling import Deferred, Task
+
+ENTRY = Deferred("benchsuite.training.run:make_run")
+PRELOAD = ("benchsuite.training.run", "benchsuite.algorithms")
+
+
+class Locator:
+    """Finds a variant's folder by its hash, whatever label it was made with."""
+
+    def __init__(self) -> None:
+        self.listings: dict[Path, dict[str, Path]] = {}
+        self.parents: dict[Any, Path] = {}
+        self.existing: set[Path] = set()
+
+    def find(self, log_dir: Path, variant: Variant) -> Path:
+        if (key := (log_dir, variant.code)) not in self.parents:
+            self.parents[key] = variant.parent_folder(log_dir)
+        parent = self.parents[key]
+        if parent not in self.listings:
+            self.listings[parent] = {}
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self.listings[parent] = {name.rpartition("-")[2]: parent / name for name in sorted(os.listdir(parent))}
+            self.existing.update(self.listings[parent].values())
+        if variant.hash not in self.listings[parent]:
+            self.listings[parent][variant.hash] = parent / f"{variant.label}-{variant.hash}"
+        return self.listings[parent][variant.hash]
+
+
+class RunTask(Task):
+    """It works under a plain Scheduler too, where it also skips or resumes its run."""
+
+    def __init__(self, variant: Variant, seed: int, log_dir: Path, locator: Locator, ranks: int, git: Any, **limits: Any) -> None:
+        self.variant, self.seed, self.log_dir = variant, seed, log_dir
+        kwargs = {"variant": variant, "seed": seed, "ranks": ranks, "git": git}
+        super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device == "cuda", preload=PRELOAD, **limits)
+        self.locate(locator)
+
+    def locate(self, locator: Locator) -> None:
+        folder = locator.find(self.log_dir, self.variant)
+        self.run = RunDirectory(folder / f"seed_{self.seed}")
+        self.id, self.output = "/".join(self.run.path.parts[-4:]), f"{self.run.path}/output.log"
+        self.recorded = self.run.recorded_status() if folder in locator.existing else {"status": "queued", "attempts": 0}
+        if self.recorded["attempts"] and self.recorded["status"] != "done":  # a run keeps the ranks of its first start
+            self.ranks = (self.run.config() or {}).get("ranks", self.ranks)
+        self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path}
+
+    @property
+    def steps(self) -> int:
+        settings: Any = self.variant.settings
+        return int(settings.epochs * settings.epoch_steps if hasattr(type(settings), "epochs") else settings.total_steps)
+
+
+def check_writable(log_dir: Path) -> None:
+    existing = next(folder for folder in (log_dir, *log_dir.parents) if os.path.lexists(folder))
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise BadInput(f"The log folder {log_dir} can't be written ({existing}: {error.strerror}). Choose another log_dir.") from None

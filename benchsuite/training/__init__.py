@@ -1,0 +1,1 @@
+"""What a worker does for one run: the loop, evaluation and checkpoints."""

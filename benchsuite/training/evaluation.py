@@ -1,0 +1,54 @@
+"""Play whole episodes on envs of their own, with seeds that training never uses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsuite.data.streams import derive_seed
+from benchsuite.envs.simulator import Simulator
+from benchsuite.envs.vector import check_finite
+from benchsuite.scheduling import report
+
+Array = NDArray[Any]
+Player = Callable[[Array, Array], Array]
+"""From a row per env of flat observations and last rewards, to the env's actions."""
+Watcher = Callable[[int, Array, Array, float, Array], None]
+"""Called with the episode, observation, action, reward and next observation of each step."""
+
+COLUMNS = ("episode", "return", "length", "ending")
+
+
+def evaluate(
+    simulator: Simulator, new_player: Callable[[], Player], seed: int, episodes: Sequence[int], step_limit: int, watch: Watcher | None = None
+) -> list[dict[str, Any]]:
+    """A row per episode. Each one runs to its end, so short episodes are not favoured."""
+    rows, count = [], len(simulator.envs)
+    for first in range(0, len(episodes), count):
+        numbers, player = episodes[first : first + count], new_player()
+        active = list(range(len(numbers)))
+        observations = simulator.reset(active, [derive_seed(seed, "evaluation episode", number) for number in numbers])
+        rewards, returns, length = np.zeros(len(numbers)), np.zeros(len(numbers)), 0
+        while active:
+            actions = player(observations, rewards)[active]
+            reached, rewards[active], terminated, truncated = simulator.step(active, actions.copy())
+            length += 1
+            check_finite("observation", reached, f"at step {length} of an evaluation episode")
+            check_finite("reward", rewards, f"at step {length} of an evaluation episode")
+            for row, index in enumerate(active if watch else ()):
+                watch(numbers[index], observations[index].copy(), actions[row], rewards[index], reached[row])  # type: ignore[misc]
+            observations[active] = reached
+            returns[active] += rewards[active]
+            truncated = truncated | (length == simulator.time_limit)
+            ended = terminated | truncated | (length == (simulator.time_limit or step_limit))
+            for row in ended.nonzero()[0]:
+                ending = "terminated" if terminated[row] else "truncated" if truncated[row] else "cut"
+                rows.append(dict(zip(COLUMNS, (numbers[active[row]], float(returns[active[row]]), length, ending))))
+            active = [index for index, over in zip(active, ended) if not over]
+            report()
+    return sorted(rows, key=lambda row: row["episode"])
+
+
+def mean_return(rows: Sequence[dict[str, Any]]) -> float:
+    return float(np.mean([row["return"] for row in rows]))

@@ -1,0 +1,103 @@
+"""A user's training function in place of an algorithm."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchsuite.data.ranks import Ranks
+from benchsuite.envs.making import make_simulator
+from benchsuite.envs.source import Env
+from benchsuite.errors import BadInput, NotFinite
+from benchsuite.experiment.trees import dotted
+from benchsuite.experiment.variant import Variant
+from benchsuite.runs.directory import RunDirectory
+from benchsuite.runs.progress import Progress
+from benchsuite.scheduling import report
+from benchsuite.training.evaluation import Array, evaluate
+from benchsuite.training.loop import Ending
+from benchsuite.training.randomness import seed_globals
+
+
+class SettingsView(dict[str, Any]):
+    """A dict whose keys can also be read as attributes, at any depth."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"There is no setting {name!r}. Give it to compile(); there are: {', '.join(self)}.")
+        return SettingsView(self[name]) if type(self[name]) is dict else self[name]
+
+
+class RunContext:
+    """What a training function is given."""
+
+    def __init__(self, variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) -> None:
+        self.seed, self.rank, self.ranks = seed, ranks.rank, ranks.size
+        self.settings = SettingsView(variant.values)
+        self.directory: Path = run.path
+        self._variant, self._started, self._rows = variant, time.perf_counter(), 0
+        self._last: dict[str, Any] = {}
+        hyperparameters = dotted(variant.recorded) | {"seed": seed} if variant.settings.tensorboard else None
+        self._progress = Progress(run, 0, hyperparameters) if ranks.rank == 0 else None
+
+    def make_env(self) -> Env:
+        """A new env, with `env_kwargs` and its time limit."""
+        return self._variant.code.env.make_limited(self._variant.settings.env_kwargs, self._variant.settings.max_episode_steps)
+
+    @cached_property
+    def env(self) -> Env:
+        """An env that has been seeded with the run's seed, as has its action space."""
+        env = self.make_env()
+        env.reset(seed=self.seed)
+        env.action_space.seed(self.seed)
+        return env
+
+    def log(self, metrics: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        """Add a row to `progress.csv`. Curves need `steps` and `train/return`."""
+        self._rows += 1
+        row: dict[str, Any] = {"epoch": self._rows, "wall_time": time.perf_counter() - self._started}
+        for name, value in {**(metrics or {}), **more}.items():
+            try:
+                row[name] = value if value is None or type(value) is int else float(value)
+            except (TypeError, ValueError):
+                raise BadInput(f"log() takes numbers, but {name!r} is {value!r}.") from None
+        self._last |= {name: value for name, value in row.items() if value is not None}
+        if self._progress:
+            self._progress.add(row)
+            report(steps=row.get("steps"), train_return=row.get("train/return"), speed=(row.get("steps") or 0) / row["wall_time"])
+
+    def _evaluate(self, policy: Callable[[Any], Any]) -> list[dict[str, Any]]:
+        variant, settings = self._variant, self._variant.settings
+        arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
+        with closing(make_simulator(variant.code.env, 1, *arguments)) as simulator:
+
+            def play(observations: Array, _: Array) -> Array:
+                return np.asarray(policy(simulator.observations.unflatten(observations[0])))[None]
+
+            return evaluate(simulator, lambda: play, self.seed, range(settings.eval_episodes), settings.eval_step_limit)
+
+
+def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) -> Ending:
+    """The function may return a score, the returns of evaluation episodes, or a policy for us to evaluate."""
+    seed_globals(seed, ranks.rank, 0)
+    context = RunContext(variant, seed, ranks, run)
+    result = variant.code.algorithm.target(context)
+    if context._progress is None:
+        return Ending(None, "returned", [])
+    context._progress.sync()
+    result = context._last.get("eval/return", []) if result is None else result
+    if callable(result):
+        evaluation = context._evaluate(result)
+    else:
+        try:
+            evaluation = [{"episode": index, "return": value} for index, value in enumerate(np.asarray(result, float).ravel().tolist())]
+        except (TypeError, ValueError):
+            raise BadInput(f"A training function may return a score, a list of returns, a policy or None, not {result!r}.") from None
+    if not all(math.isfinite(row["return"]) for row in evaluation):
+        raise NotFinite(f"The score of the training function is not finite ({result}).")
+    return Ending(context._last.get("steps"), "returned", evaluation)

@@ -1,0 +1,16 @@
+"""Seed the global generators, which a user's env, loss or training function may draw from."""
+
+import random
+
+import numpy as np
+import torch
+
+from benchsuite.data.streams import derive_seed
+
+
+def seed_globals(seed: int, rank: int, epoch: int) -> None:
+    """Done anew for each epoch, so that checkpoints need not hold their states."""
+    derived = derive_seed(seed, "globals", rank, epoch)
+    random.seed(derived)
+    np.random.seed(derived)
+    torch.default_generator.manual_seed(derived)

@@ -1,0 +1,1 @@
+"""The YAML layers of tuned settings, installed as `benchsuite.defaults`."""

@@ -1,0 +1,27 @@
+base:
+  normalize_observations: true
+  scale_rewards: true
+  normalize_advantages: true
+  initialization: orthogonal
+  initial_std: 0.6
+  actor: {lr: 3e-4, passes: 10, mini_batches: 16, anneal_lr: true, max_grad_norm: 0.5}
+  critic: {lr: 1e-3, passes: 10, mini_batches: 16}
+
+families:
+  classic_control:
+    total_steps: 200_000
+    actor: {lr: 1e-3}
+  bullet_locomotion:
+    total_steps: 2_000_000
+    steps_per_epoch: 4096
+    initial_std: 0.4
+  bullet_manipulation:
+    scale_rewards: false
+  mujoco:
+    total_steps: 1_000_000
+
+envs:
+  CartPole-v1:
+    total_steps: 100_000
+  Pendulum-v1:
+    gamma: 0.95
