@@ -17,9 +17,12 @@ from benchsuite.sweep.running import make_scheduler, unfinished
 from benchsuite.sweep.tasks import check_writable
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from benchsuite.analysis.results import Results
 
 STALL_LIMIT = 3600.0
+CONFIRMATION_SEED = 1_000_000
 
 
 class Model:
@@ -88,16 +91,49 @@ class Model:
 
     def fit(self, quiet: bool = False) -> "Results":
         """Run what is not finished. If runs failed, raise RunsFailed once all others have ended."""
-        failures = run_sweep(self._compiled(), self.num_cores, self.in_process, quiet)
-        if failures:
-            raise RunsFailed(failures, self.results())
-        return self.results()
+        return self._run(self._compiled(), quiet)
+
+    def _run(self, tasks: list[RunTask], quiet: bool) -> "Results":
+        if failures := run_sweep(tasks, self.num_cores, self.in_process, quiet):
+            raise RunsFailed(failures, self._load(tasks))
+        return self._load(tasks)
 
     def results(self) -> "Results":
         """This model's runs as they are on disk now."""
+        return self._load(self._compiled())
+
+    def _load(self, tasks: list[RunTask]) -> "Results":
         from benchsuite.analysis.loading import load_runs
 
-        return load_runs([task.run.path for task in self._compiled()])
+        results = load_runs(task.run.path for task in tasks)
+        results.rerun = self._confirm
+        return results
+
+    def _confirm(self, winners: "Results", num_runs: int) -> "Results":
+        hashes = {run.details.get("hash") for run in winners.records}
+        chosen = {task.variant: task for task in self.tasks if task.variant.hash in hashes}
+        first, locator = CONFIRMATION_SEED + max(task.seed for task in self.tasks) // CONFIRMATION_SEED * CONFIRMATION_SEED, Locator()
+        seeds = range(first, first + whole_number("num_runs", num_runs, 1))
+        return self._run([task.confirmation(seed, locator) for seed in seeds for task in chosen.values()], quiet=False)
+
+    def eval(self, episodes: int | None = None, **options: Any) -> "DataFrame":
+        """Score every finished policy again, with a row per episode. The runs' own scores stay."""
+        from benchsuite.sweep.playback import Saved, play_back
+
+        return play_back([Saved.of_task(task) for task in self._trained()], episodes, **options)
+
+    def play(self, run: int | None = None, episodes: int | None = None, video: str | Path | None = None, **options: Any) -> "DataFrame":
+        """Show the best run, or `tasks[run]`, in a window, or record it to `video`."""
+        from benchsuite.sweep.playback import Saved, play_back
+
+        task = max(self._trained(), key=lambda task: task.run.recorded_status()["score"]) if run is None else self._compiled()[run]
+        episodes = 1 if episodes is None and "steps" not in options else episodes
+        return play_back([Saved.of_task(task)], episodes, video=video, window=video is None, save=False, **options)
+
+    def _trained(self) -> list[RunTask]:
+        if tasks := [task for task in self._compiled() if task.run.recorded_status()["status"] == "done" and task.run.policy_file.exists()]:
+            return tasks
+        raise BadInput("No run has saved a policy yet. Call fit() first. Training functions save none.")
 
     def summary(self) -> None:
         """Print the plan and its state."""

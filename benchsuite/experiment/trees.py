@@ -49,3 +49,10 @@ def dotted(tree: Mapping[str, Any], prefix: str = "") -> Tree:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def short(value: Any) -> str:
+    """A setting's value in a label."""
+    if isinstance(value, list | tuple):
+        return "x".join(map(short, value)) or "none"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -13,7 +13,7 @@ from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import Fingerprint, digest
 from benchsuite.experiment.settings import RunSettings
-from benchsuite.experiment.trees import Tree, dotted, merge
+from benchsuite.experiment.trees import Tree, dotted, merge, short
 from benchsuite.runs.directory import FORMAT, folder_name
 
 SECRET = re.compile(r"password|passwd|secret|credential|(api|access|private)_?key|token$", re.IGNORECASE)
@@ -31,6 +31,7 @@ class Code:
 
     def __post_init__(self) -> None:
         self.digest, self.parts = self._fingerprint()
+        self.env_digest = Fingerprint(self.env.maker).value
 
     def _fingerprint(self) -> tuple[str, dict[str, str]]:
         algorithm = self.algorithm
@@ -82,6 +83,7 @@ class Variant:
     name: str | None = None
     label_keys: tuple[str, ...] = ()  # what the user chose, most telling first
     start_digest: str | None = None  # of the weights that `init_from` names
+    confirms: bool = False  # it reruns a winner on fresh seeds
 
     @cached_property
     def values(self) -> Tree:
@@ -93,13 +95,16 @@ class Variant:
         return dict(plain(self.values, redact=True))
 
     @cached_property
-    def hash(self) -> str:
+    def settings_hash(self) -> str:
         defaults = _plain_defaults(type(self.settings))
         chosen = {key: value for key, value in dotted(plain(self.values)).items() if value != defaults.get(key, MISSING)}
         chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
         chosen |= {"init_from": self.start_digest} if self.start_digest else {}
-        identity = [self.code.algorithm.name, self.code.env.name, self.code.digest, chosen]
-        return digest(json.dumps(identity, sort_keys=True).encode())[:12]
+        return digest(json.dumps(chosen, sort_keys=True).encode())
+
+    @cached_property
+    def hash(self) -> str:
+        return digest([self.code.algorithm.name, self.code.env.name, self.code.digest, self.settings_hash])[:12]
 
     @cached_property
     def label(self) -> str:
@@ -122,19 +127,14 @@ class Variant:
             "alg": algorithm.name,
             "name": self.name,
             "hash": self.hash,
-            "code": self.code.digest,
+            "settings_hash": self.settings_hash,
+            "env_code": self.code.env_digest,
+            "confirms": self.confirms,
             "revision": algorithm.revision,
             "seed": seed,
             "ranks": ranks,
             "settings": self.recorded,
         }
-
-
-def short(value: Any) -> str:
-    """A setting's value in a label."""
-    if isinstance(value, list | tuple):
-        return "x".join(map(short, value)) or "none"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _as_tree(value: Any) -> Any:

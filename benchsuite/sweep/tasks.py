@@ -3,6 +3,7 @@
 import os
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class RunTask(Task):
     """It works under a plain Scheduler too, where it also skips or resumes its run."""
 
     def __init__(self, variant: Variant, seed: int, log_dir: Path, locator: Locator, ranks: int, git: Any, **limits: Any) -> None:
-        self.variant, self.seed, self.log_dir = variant, seed, log_dir
+        self.variant, self.seed, self.log_dir, self.limits = variant, seed, log_dir, limits
         kwargs = {"variant": variant, "seed": seed, "ranks": ranks, "git": git}
         super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device == "cuda", preload=PRELOAD, **limits)
         self.locate(locator)
@@ -54,6 +55,11 @@ class RunTask(Task):
         if self.recorded["attempts"] and self.recorded["status"] != "done":  # a run keeps the ranks of its first start
             self.ranks = (self.run.config() or {}).get("ranks", self.ranks)
         self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path}
+
+    def confirmation(self, seed: int, locator: Locator) -> "RunTask":
+        """The same on another seed, kept apart from the runs by which this variant was picked."""
+        variant = replace(self.variant, confirms=True)
+        return RunTask(variant, seed, self.log_dir / "confirmation", locator, self.ranks, self.kwargs["git"], **self.limits)
 
     @property
     def steps(self) -> int:

@@ -1,0 +1,1 @@
+"""From run folders to a conclusion: loading, statistics, plots and the report."""

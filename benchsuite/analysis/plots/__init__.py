@@ -1,0 +1,42 @@
+"""Figures. Each kind is a function of the results and a canvas."""
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from benchsuite.analysis.plots.canvas import STYLE, Canvas
+from benchsuite.analysis.plots.curves import curves
+from benchsuite.analysis.plots.scores import aggregate, distributions, intervals, profiles
+from benchsuite.analysis.plots.settings import effects, heatmap
+from benchsuite.analysis.plots.timeline import timeline
+from benchsuite.analysis.tables import output_path
+from benchsuite.errors import BadInput, suggest
+
+if TYPE_CHECKING:
+    from benchsuite.analysis.results import Results
+
+FUNCTIONS: tuple[Callable[..., None], ...] = (curves, intervals, aggregate, profiles, distributions, heatmap, effects, timeline)
+KINDS = {function.__name__: function for function in FUNCTIONS}
+
+
+def draw(results: "Results", path: str | os.PathLike[str] | None, kind: str, by: Any = None, where: Any = None, **options: Any) -> Figure:
+    if kind not in KINDS:
+        raise BadInput(f"There is no kind of plot called {kind!r}. {suggest(kind, KINDS)}")
+    shared, own = list(inspect.signature(Canvas).parameters), list(inspect.signature(KINDS[kind]).parameters)[2:]
+    if unknown := options.keys() - {*shared, *own}:
+        raise BadInput(f"The {kind} plot has no option {min(unknown)!r}. {suggest(min(unknown), [*shared, *own, 'by', 'where'])}")
+    target = None if path is None else output_path(path, ".png", ".svg", ".pdf")
+    results = results.filter(where) if where else results
+    results = results if by is None else results.pool(by=by)
+    if not len(results):
+        raise BadInput("There are no runs to plot.")
+    with matplotlib.rc_context(STYLE):
+        canvas = Canvas(**{name: options.pop(name) for name in shared if name in options})
+        KINDS[kind](results, canvas, **options)
+        if target:
+            canvas.figure.savefig(target, dpi=200)
+    return canvas.figure

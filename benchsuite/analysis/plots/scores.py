@@ -1,0 +1,110 @@
+"""Figures of final scores."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from benchsuite.analysis.aggregates import Normalized, References, normalize
+from benchsuite.analysis.aggregates import aggregate as aggregate_table
+from benchsuite.analysis.groups import split
+from benchsuite.analysis.plots.canvas import COLORS, MOST_NAMED, Canvas, literal
+from benchsuite.analysis.statistics import mean_interval, profile_interval
+from benchsuite.errors import BadInput
+
+if TYPE_CHECKING:
+    from benchsuite.analysis.results import Results
+
+BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
+
+
+def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> list[Axes]:
+    """Panels with a labelled row for each of `rows`, from the top."""
+    texts = [literal(row, 60) for row in rows]
+    widest, tallest = max(len(line) for text in texts for line in text.splitlines()), max(text.count("\n") + 1 for text in texts)
+    panels = canvas.panels(titles, 3.4, 0.8 + (0.08 + 0.14 * tallest) * len(rows), 0.07 * widest, share_rows=True)
+    for panel in panels:
+        panel.set_yticks(range(len(rows)), texts)
+        panel.set_ylim(len(rows) - 0.4, -0.6)
+        panel.grid(False, axis="y")
+    return panels
+
+
+def interval_mark(panel: Axes, row: float, value: float, low: float, high: float, color: Any) -> None:
+    panel.plot([low, high], [row, row], color=color, linewidth=5, alpha=0.45, solid_capstyle="butt")
+    panel.plot([value], [row], "|", color=color, markersize=10, markeredgewidth=2)
+
+
+def side_note(panel: Axes, row: float, text: str) -> None:
+    panel.annotate(literal(text, 30), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555")
+
+
+def _row_color(canvas: Canvas, label: str, rows: int) -> Any:
+    return canvas.style(label)["color"] if rows <= MOST_NAMED or canvas.colors else COLORS[0]
+
+
+def intervals(results: "Results", canvas: Canvas) -> None:
+    labels, tasks = canvas.arrange(results.groups, None), split(results.groups, lambda group: group.task)
+    if len(labels) > MOST_NAMED and not canvas.order:  # many rows read best as a ranking
+        ranked = sorted(next(iter(tasks.values())), key=lambda group: group.merit, reverse=True)
+        labels = list(dict.fromkeys([*(group.label for group in ranked), *labels]))
+    for panel, groups in zip(row_panels(canvas, list(tasks), [canvas.name(label) for label in labels]), tasks.values()):
+        for group in groups:
+            row = labels.index(group.label)
+            interval_mark(panel, row, *mean_interval(group.scores), _row_color(canvas, group.label, len(labels)))
+            panel.plot(group.scores, np.full(len(group.scores), row), ".", color="#333333", markersize=3)
+            side_note(panel, row, group.count_text() + " *" * (group in results.optimistic))
+    caption = "Tick: mean. Bar: 95% t interval over seeds (none for one seed). Dots: seeds."
+    canvas.finish("Final score", "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
+
+
+def _normalized(results: "Results", references: References | None) -> Normalized:
+    normalized = normalize(results.groups, references)
+    if not normalized.strata:
+        raise BadInput("No variant has finished runs on every env, so there is nothing to compare across envs. Filter the envs.")
+    return normalized
+
+
+def _optimism(results: "Results") -> str:
+    return " The best points of grids are optimistic." * bool(results.optimistic)
+
+
+def aggregate(results: "Results", canvas: Canvas, references: References | None = None) -> None:
+    normalized, labels = _normalized(results, references), canvas.arrange(results.groups, None)
+    table = aggregate_table(normalized, 0).set_index("label")
+    panels = row_panels(canvas, ["Interquartile mean", "Optimality gap (lower is better)"], [canvas.name(label) for label in labels])
+    for row, label in enumerate(labels):
+        for panel, name in zip(panels, ("iqm", "optimality_gap")):
+            value, low, high = table.loc[label, [name, f"{name}_low", f"{name}_high"]]
+            interval_mark(panel, row, value, low, high, _row_color(canvas, label, len(labels)))
+        side_note(panels[1], row, ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", normalized.notes[label]])))
+    canvas.finish("Normalised score", "", f"Bar: {BOOTSTRAP}. Normalised by {normalized.scale}.{_optimism(results)}")
+
+
+def profiles(results: "Results", canvas: Canvas, references: References | None = None) -> None:
+    normalized = _normalized(results, references)
+    canvas.arrange(results.groups)
+    scores = np.concatenate([scores for strata in normalized.strata.values() for scores in strata])
+    thresholds = np.linspace(min(0, scores.min()) - 0.02, max(1, scores.max()) + 0.02, 200)
+    (panel,) = canvas.panels([""], 5.0, 3.2)
+    for label, strata in normalized.strata.items():
+        profile = profile_interval(strata, thresholds)
+        panel.step(thresholds, profile.value, where="post", **canvas.style(label))
+        if not canvas.unnamed:
+            panel.fill_between(thresholds, profile.low, profile.high, step="post", color=canvas.style(label)["color"], alpha=0.12, linewidth=0)
+    counts = {label: ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", note])) for label, note in normalized.notes.items()}
+    caption = f"{'No bands: too many variants' if canvas.unnamed else f'Band: {BOOTSTRAP}'}. Normalised by {normalized.scale}.{_optimism(results)}"
+    canvas.finish("Normalised score", "Share of runs above that score", caption, {label: f" ({text})" for label, text in counts.items()})
+
+
+def distributions(results: "Results", canvas: Canvas) -> None:
+    canvas.arrange(results.groups)
+    tasks = split(results.groups, lambda group: group.task)
+    for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):
+        for group in groups:
+            if scores := [run.score for run in group.finished if not np.isnan(run.score)]:
+                panel.ecdf(scores, **canvas.style(group.label))
+        panel.set_ylim(-0.02, 1.02)
+    caption = "Empirical distribution of the final scores of all finished runs; n counts seeds. No band, no smoothing."
+    canvas.finish("Final score", "Share of runs at or below", caption, canvas.counts(results.groups))

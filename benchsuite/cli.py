@@ -1,0 +1,230 @@
+"""The `benchsuite` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from benchsuite.errors import BadInput
+
+if TYPE_CHECKING:
+    from benchsuite.analysis.results import Results
+    from benchsuite.scheduling import Task
+
+app = typer.Typer(
+    help="Benchmark reinforcement learning. Exit codes: 0, 1 if a run failed, 2 for bad input.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def option(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+NumRuns = Annotated[int | None, option("--num-runs", help="Seeds per variant.")]
+NumCores = Annotated[int | None, option("--num-cores", help="Cores to use. By default, all.")]
+LogDir = Annotated[str | None, option("--log-dir", help="Where runs go. By default, runs/.")]
+Assignments = Annotated[list[str] | None, option("--set", help="Change a setting. Repeat it for more.", metavar="KEY=VALUE")]
+DryRun = Annotated[bool, option("--dry-run", help="Print the plan and stop.")]
+Folders = Annotated[list[Path], typer.Argument(help="Log folders, score tables or bundles.", metavar="DIR...")]
+Where = Annotated[list[str] | None, option("--where", help="Keep only the runs that match.", metavar="KEY=A,B")]
+ForeignAlg = Annotated[str | None, option("--alg", help="The algorithm of other tools' logs.")]
+ForeignEnv = Annotated[str | None, option("--env", help="The env of other tools' logs.")]
+Monitor = Annotated[str, option("--monitor", help="What monitor.csv files hold: training or evaluation.")]
+Decimal = Annotated[str | None, option("--decimal", help="The decimal mark of a score table.")]
+RunPath = Annotated[Path, typer.Argument(help="A run folder or a checkpoint.")]
+Episodes = Annotated[int | None, option("--episodes", help="How many episodes to play.")]
+Steps = Annotated[int | None, option("--steps", help="Play this many steps instead.")]
+Sample = Annotated[bool, option("--sample", help="Sample actions instead of taking the most likely.")]
+Seed = Annotated[int | None, option("--seed", help="The first seed.")]
+OwnEnv = Annotated[str | None, option("--env", help="The env, as module:name, if it is your own.")]
+Trajectories = Annotated[Path | None, option("--trajectories", help="Save every step to this .npz file.")]
+Video = Annotated[Path | None, option("--video", help="Record to this .mp4 or .gif file.")]
+
+
+def parse(assignments: list[str] | None, as_list: bool = False) -> dict[str, Any]:
+    from benchsuite.experiment.text import parse_assignment
+
+    return dict(parse_assignment(text, as_list) for text in assignments or ())
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def execute(tasks: "list[Task] | Any", num_cores: int | None, dry_run: bool, in_process: bool = False) -> None:
+    from benchsuite.analysis.loading import load_runs
+    from benchsuite.sweep import RunTask, run_sweep
+    from benchsuite.sweep.plan import describe_plan
+
+    if dry_run:
+        return print(describe_plan(tasks, num_cores))
+    failures = run_sweep(tasks, num_cores, in_process)
+    if folders := dict.fromkeys(task.run.path for task in tasks if isinstance(task, RunTask)):
+        print(f"\n{load_runs(folders)}")
+    if failures:
+        print(f"\n{failures}", file=sys.stderr)
+        raise typer.Exit(1)
+    return None
+
+
+def load(folders: list[Path], where: list[str] | None, *hints: Any) -> "Results":
+    from benchsuite.analysis.loading import load_results
+
+    results = load_results(*folders, **dict(zip(("alg", "env", "monitor", "decimal"), hints)))
+    return results.filter(parse(where, as_list=True)) if where else results
+
+
+@app.command()
+def train(
+    alg: Annotated[str, typer.Argument(help="Such as ppo, or several with commas between.")],
+    env: Annotated[str, typer.Argument(help="A Gymnasium id or module:Id, or several.")],
+    num_runs: NumRuns = None,
+    num_cores: NumCores = None,
+    cores_per_run: Annotated[int | None, option("--cores-per-run", help="MPI ranks per run.")] = None,
+    log_dir: LogDir = None,
+    assignments: Assignments = None,
+    grid: Annotated[list[str] | None, option("--grid", help="An axis of the grid. Repeat it to cross axes.", metavar="KEY=A,B")] = None,
+    seed: Seed = None,
+    name: Annotated[str | None, option("--name", help="A label for the experiment.")] = None,
+    retries: Annotated[int | None, option("--retries", help="Further attempts for a run that died.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Train algorithms on envs. Run it again to resume."""
+    from benchsuite.model import Model
+
+    sys.path.append(str(Path.cwd()))  # for module:Id
+    model = Model(alg.split(","), env.split(","), **given(log_dir=log_dir, seed=seed, name=name))
+    options = given(num_runs=num_runs, num_cores=num_cores, cores_per_run=cores_per_run, retries=retries)
+    model.compile(**parse(assignments) | options | {"param_grid": parse(grid, as_list=True)})
+    execute(model.tasks, model.num_cores, dry_run, model.in_process)
+
+
+@app.command()
+def run(
+    files: Annotated[list[Path], typer.Argument(help="A script with create_tasks, or YAML or JSON experiment files.", metavar="FILE...")],
+    alg: Annotated[str | None, option("--alg", help="The algorithm.")] = None,
+    env: Annotated[str | None, option("--env", help="The env.")] = None,
+    num_runs: NumRuns = None,
+    num_cores: NumCores = None,
+    log_dir: LogDir = None,
+    total_steps: Annotated[str | None, option("--total-steps", help="A step budget per run, such as 1e5.", metavar="N")] = None,
+    assignments: Assignments = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Run a create_tasks script or experiment files. Run it again to resume."""
+    from benchsuite.experiment.file import read_experiment
+    from benchsuite.model import Model
+    from benchsuite.sweep.scripts import tasks_of
+
+    values = parse([*(assignments or ()), *([f"total_steps={total_steps}"] if total_steps else [])])
+    if len(files) == 1 and files[0].suffix.lower() == ".py":
+        arguments = given(alg=alg, env_id=env, number_of_runs=num_runs, number_of_cores=num_cores, log_dir=log_dir)
+        return execute(tasks_of(files[0], values | arguments), num_cores, dry_run)
+    experiment = read_experiment(files, values | given(algorithms=alg, envs=env, num_runs=num_runs, num_cores=num_cores, log_dir=log_dir))
+    with experiment.blamed():
+        model = Model(**experiment.model).compile(**experiment.compile)
+    return execute(model.tasks, model.num_cores, dry_run)
+
+
+@app.command()
+def status(
+    folders: Folders,
+    output: Annotated[Path | None, option("-o", "--output", help="Also write the table as .csv, .md or .tex.")] = None,
+    where: Where = None,
+    alg: ForeignAlg = None,
+    env: ForeignEnv = None,
+    monitor: Monitor = "training",
+    decimal: Decimal = None,
+) -> None:
+    """Show scores so far, and the runs that are not done."""
+    from benchsuite.analysis.status import describe_status
+
+    results = load(folders, where, alg, env, monitor, decimal)
+    print(describe_status(results))
+    if output:
+        results.table(output)
+    if any(item.status == "failed" for item in results.records):
+        raise typer.Exit(1)
+
+
+@app.command()
+def plot(
+    folders: Folders,
+    output: Annotated[Path, option("-o", "--output", help="A .png, .svg or .pdf file.")] = Path("curves.png"),
+    kind: Annotated[str, option("--kind", help="curves, intervals, aggregate, profiles, distributions, heatmap, effects or timeline.")] = "curves",
+    metric: Annotated[str | None, option("--metric", help="A column of progress.csv, for curves.")] = None,
+    x: Annotated[str | None, option("--x", help="steps or wall_time for curves; a setting for a heat map.")] = None,
+    y: Annotated[str | None, option("--y", help="The heat map's other setting.")] = None,
+    smooth: Annotated[int | None, option("--smooth", help="Rows in the curves' moving average.")] = None,
+    by: Annotated[list[str] | None, option("--by", help="Group by this setting, and pool over the others.")] = None,
+    title: Annotated[str | None, option("--title", help="The figure's title.")] = None,
+    where: Where = None,
+    alg: ForeignAlg = None,
+    env: ForeignEnv = None,
+    monitor: Monitor = "training",
+    decimal: Decimal = None,
+) -> None:
+    """Draw a figure."""
+    results = load(folders, where, alg, env, monitor, decimal)
+    results.plot(output, kind, **given(metric=metric, x=x, y=y, smooth=smooth, by=by, title=title))
+    print(*results.warnings, f"Wrote {output}", sep="\n")
+
+
+@app.command()
+def report(
+    folders: Folders,
+    output: Annotated[Path, option("-o", "--output", help="An .html file.")] = Path("report.html"),
+    where: Where = None,
+    alg: ForeignAlg = None,
+    env: ForeignEnv = None,
+    monitor: Monitor = "training",
+    decimal: Decimal = None,
+) -> None:
+    """Write one HTML page with verdicts, tables, curves and failures."""
+    print(f"Wrote {load(folders, where, alg, env, monitor, decimal).report(output)}")
+
+
+def replay(
+    context: typer.Context,
+    run: RunPath,
+    episodes: Episodes = None,
+    steps: Steps = None,
+    sample: Sample = False,
+    seed: Seed = None,
+    env: OwnEnv = None,
+    assignments: Assignments = None,
+    trajectories: Trajectories = None,
+    video: Video = None,
+) -> None:
+    from benchsuite.sweep.playback import Saved, play_back
+
+    sys.path.append(str(Path.cwd()))
+    playing = context.info_name == "play"
+    episodes = 1 if playing and episodes is None and steps is None else episodes
+    rows = play_back([Saved.at(run, env)], episodes, steps, sample, seed, trajectories, video, playing and not video, not playing, **parse(assignments))
+    whole = rows[rows.ending != "cut"] if steps else rows
+    print(rows.drop(columns=["path", "file"]).to_string(index=False, max_rows=30))
+    print(f"Mean return {whole['return'].mean():,.2f} over {len(whole)} whole episodes." if len(whole) else "No episode ended.")
+    print(*(f"Wrote {path}\n" for path in (rows.file[0], trajectories, video) if path), sep="", end="")
+
+
+app.command("eval", help="Score a saved policy again. The run's own score stays.")(replay)
+app.command("play", help="Show a saved policy in a window, or record it with --video.")(replay)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="benchsuite")
+    except BadInput as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def run_script(path: str) -> None:
+    """Make a `create_tasks` script runnable by itself, with the options of `benchsuite run`."""
+    main(["run", path, *sys.argv[1:]])

@@ -1,0 +1,108 @@
+"""Play a saved policy: score it again, and record or show what it does."""
+
+import time
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchsuite.data.streams import stream
+from benchsuite.envs.making import make_simulator
+from benchsuite.envs.simulator import Simulator
+from benchsuite.envs.source import EnvSource, import_registry
+from benchsuite.errors import BadInput
+from benchsuite.experiment.settings import RunSettings
+from benchsuite.experiment.trees import merge
+from benchsuite.nn.policy import load_policy
+from benchsuite.training.evaluation import Array, evaluate
+from benchsuite.training.randomness import seed_globals
+
+VIDEO_RATE = 30  # frames per second, at most
+
+
+class _Enough(Exception):
+    """The step budget is used up."""
+
+
+@dataclass
+class _Recorder:
+    simulator: Simulator
+    steps: int | None
+    keep_steps: bool
+    video: Any  # an imageio writer
+    stride: int
+    pause: float
+
+    def __post_init__(self) -> None:
+        self.columns: dict[str, list[Any]] = defaultdict(list)
+        self.taken = 0
+        self.open: dict[str, Any] = {}  # the episode that is being played
+
+    def __call__(self, episode: int, observation: Array, action: Array, reward: float, reached: Array) -> None:
+        if self.taken == self.steps:
+            raise _Enough
+        if self.keep_steps:
+            for name, value in zip(("episode", "observations", "actions", "rewards", "next_observations"), (episode, observation, action, reward, reached)):
+                self.columns[name].append(value)
+        if self.video and self.taken % self.stride == 0:
+            self.video.append_data(np.asarray(self.simulator.envs[0].render(), np.uint8))
+        time.sleep(self.pause)
+        self.taken += 1
+        if self.open.get("episode") != episode:
+            self.open = {"episode": episode, "return": 0.0, "length": 0, "ending": "cut"}
+        self.open["return"] += float(reward)
+        self.open["length"] += 1
+
+
+def play_back(
+    source: Path,
+    env: EnvSource,
+    registry: dict[str, bytes],
+    settings: RunSettings,
+    seed: int,
+    steps: int | None = None,
+    sample: bool = False,
+    trajectories: Path | None = None,
+    video: Path | None = None,
+    window: bool = False,
+) -> list[dict[str, Any]]:
+    """A row per episode: `settings.eval_episodes` of them, or as many as `steps` allow."""
+    import_registry(registry)
+    seed_globals(seed, 0, 0)
+    policy = load_policy(source)
+    kwargs = merge(settings.env_kwargs, settings.eval_env_kwargs, {"render_mode": "human" if window else "rgb_array"} if window or video else {})
+    watched = steps or trajectories or video or window
+    simulator = make_simulator(env, 1 if watched else min(8, settings.eval_episodes), kwargs, settings.max_episode_steps, settings.fast_envs)
+    if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
+        raise BadInput(f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of {env.name}.")
+    rate = simulator.envs[0].metadata.get("render_fps") or VIDEO_RATE
+    stride = max(1, round(rate / VIDEO_RATE))
+    writer = _open_video(video, rate / stride) if video else None
+    # Gymnasium's envs keep their own pace in a window, and PyBullet's do not.
+    recorder = _Recorder(simulator, steps, bool(trajectories), writer, stride, 1 / rate if window and "bullet" in (env.family or "") else 0)
+    generator, rows = stream(seed, "playback") if sample else None, []
+    with closing(simulator):
+        try:
+            for episodes in ([number] for number in count()) if steps else [range(settings.eval_episodes)]:
+                rows += evaluate(simulator, lambda: policy.player(generator), seed, episodes, settings.eval_step_limit, recorder if watched else None)
+        except _Enough:
+            rows += [recorder.open] if recorder.open["episode"] == len(rows) else []
+    if writer:
+        writer.close()
+    if trajectories:
+        endings = {"ending": [row["ending"] for row in rows]}
+        np.savez_compressed(trajectories, allow_pickle=False, **{name: np.array(values) for name, values in (recorder.columns | endings).items()})
+    return rows
+
+
+def _open_video(path: Path, rate: float) -> Any:
+    try:
+        import imageio.v2 as imageio
+    except ImportError:
+        raise BadInput('Videos need the video extra: pip install ".[video]" in the benchsuite checkout.') from None
+    options: dict[str, Any] = {"duration": 1000 / rate, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
+    return imageio.get_writer(path, **options)

@@ -1,0 +1,25 @@
+base:
+  steps_per_epoch: 4096
+  rollout_steps: 128
+  normalize_observations: true
+  scale_rewards: true
+  initialization: orthogonal
+  initial_std: 0.6
+  actor: {lr: 7e-4, passes: 1, optimizer: rmsprop, epsilon: 1e-5, anneal_lr: true, max_grad_norm: 0.5}
+  critic: {lr: 7e-4, passes: 1, optimizer: rmsprop, epsilon: 1e-5, max_grad_norm: 0.5}
+
+families:
+  classic_control:
+    total_steps: 200_000
+  bullet_locomotion:
+    total_steps: 2_000_000
+    initial_std: 0.4
+  bullet_manipulation:
+    scale_rewards: false
+  mujoco:
+    total_steps: 1_000_000
+
+envs:
+  Pendulum-v1:
+    total_steps: 500_000
+    gamma: 0.9

@@ -1,0 +1,25 @@
+base:
+  normalize_observations: true
+  scale_rewards: true
+  normalize_advantages: true
+  initialization: orthogonal
+  initial_std: 0.6
+  target_kl: 0.02  # nothing else holds the policy near the one that collected the data
+  actor: {lr: 1e-3, passes: 10, anneal_lr: true}
+  critic: {lr: 1e-3, passes: 5, mini_batches: 16}
+
+families:
+  classic_control:
+    total_steps: 200_000
+  bullet_locomotion:
+    total_steps: 2_000_000
+    steps_per_epoch: 4096
+    initial_std: 0.4
+  bullet_manipulation:
+    scale_rewards: false
+  mujoco:
+    steps_per_epoch: 4096
+
+envs:
+  Pendulum-v1:
+    gamma: 0.95

@@ -1,0 +1,30 @@
+base:
+  normalize_observations: true
+  scale_rewards: true
+  normalize_advantages: true
+  initialization: orthogonal
+  initial_std: 0.6
+  target_kl: 0.01
+  critic: {lr: 1e-3, passes: 5, mini_batches: 16}
+
+families:
+  classic_control:
+    total_steps: 200_000
+  bullet_locomotion:
+    total_steps: 2_000_000
+    steps_per_epoch: 4096
+    fisher_stride: 4
+    initial_std: 0.4
+  bullet_manipulation:
+    steps_per_epoch: 4096
+    fisher_stride: 4
+    scale_rewards: false
+  mujoco:
+    steps_per_epoch: 4096
+    fisher_stride: 4
+
+envs:
+  CartPole-v1:
+    total_steps: 100_000
+  Pendulum-v1:
+    gamma: 0.95

@@ -1,0 +1,20 @@
+# A2C's loss, with one gradient step per long rollout.
+base:
+  normalize_observations: true
+  scale_rewards: true
+  normalize_advantages: true
+  initialization: orthogonal
+  initial_std: 0.6
+  actor: {lr: 3e-3, passes: 1, anneal_lr: true}
+  critic: {lr: 1e-3, passes: 5, mini_batches: 16}
+
+families:
+  classic_control:
+    total_steps: 300_000
+  bullet_locomotion:
+    total_steps: 2_000_000
+    initial_std: 0.4
+  bullet_manipulation:
+    scale_rewards: false
+  mujoco:
+    total_steps: 1_000_000

@@ -1,0 +1,9 @@
+"""Study A: what switching on each code-level ingredient does to the final score."""
+
+from figures import load
+
+SWITCHES = ["normalize_observations", "normalize_advantages", "scale_rewards", "actor.max_grad_norm", "entropy_bonus", "noise", "actor.anneal_lr"]
+
+results, folder = load("study_a", __doc__)
+results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES)
+print(results.table(folder / "study_a.md", results.effect(*SWITCHES)).read_text())
