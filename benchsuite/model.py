@@ -83,7 +83,7 @@ class Model:
         for variant, seed in runs:
             limits: dict[str, Any] = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
             if isinstance(variant.settings, AlgorithmSettings):  # these report every step; a function may log rarely
-                limits |= {"stall_limit": stall_limit or STALL_LIMIT, "memory": variant.settings.memory(facts[variant].observation_bytes)}
+                limits |= {"stall_limit": stall_limit or STALL_LIMIT, "memory": variant.settings.memory(facts[variant].observation_bytes, facts[variant].stack)}
             tasks.append(RunTask(variant, seed, self.log_dir, locator, ranks[variant], git, **limits))
         make_scheduler(num_cores, unfinished(tasks), in_process)
         self.tasks, self.num_cores, self.in_process = tasks, num_cores, in_process

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -20,9 +19,12 @@ from benchsuite.envs.installed import is_installed
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import AlgorithmSettings, Network
-from benchsuite.nn.batches import Batch, Rows, Table
+from benchsuite.data.normalizers import RewardScaler
+from benchsuite.data.tables import Rows, Table
+from benchsuite.nn.batches import Batch
+from benchsuite.nn.layers import Initializer
 from benchsuite.nn.losses import LossGradient
-from benchsuite.nn.networks import Weights
+from benchsuite.nn.networks import Blueprint, Target, Weights
 from benchsuite.nn.optimizers import OPTIMIZERS
 from benchsuite.nn.policy import Policy
 
@@ -38,32 +40,46 @@ class Setup:
 
 class Algorithm(Stateful, ABC):
     Settings: ClassVar[type[AlgorithmSettings]]
-    policy: Policy
+    table: Table
+    segment_epochs = 0
+    """How many epochs' segments, beside `state_dict`, make up the algorithm's state."""
 
-    def __init__(self, setup: Setup) -> None:
-        self.settings, self.ranks, self.seed = setup.settings, setup.ranks, setup.seed
+    def __init__(self, setup: Setup, kind: str, network: Network, **architecture: Any) -> None:
+        """`kind`, `network` and `architecture` describe the actor."""
+        self.settings, self.ranks, self._setup = setup.settings, setup.ranks, setup
+        self.traced: bool = self.settings.traced and self.settings.device == "cpu"
         self.steps = 0
         """Env steps that all ranks have taken."""
         self.progress = 0.0
         """The share of the run that was over at the previous update. Schedules follow it."""
-        self.table = Table()
-        self._weights_generator = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
+        self._initializer = Initializer(self.settings.initialization, derive_seed(setup.seed, "weights"))
+        self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.traced, self.settings.device)
+        self._actor: Any = self.policy.actor
+        self.memory = self.policy.new_memory(self.ranks.local_envs)
+        self.reward_scaler = RewardScaler(self.ranks.local_envs, self.settings.gamma)
         self._metrics: dict[str, list[float]] = defaultdict(list)
+
+    def blueprint(self, network: Network, **more: Any) -> Blueprint:
+        shared = {name: dict(value) for name, value in self.settings if name in ("encoder", "recurrent")}
+        architecture = {"hidden_sizes": network.hidden_sizes, "activation": network.activation, **shared, **more}
+        return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
 
     def advance_schedules(self) -> None:
         self.progress = self.steps / (self.settings.epochs * self.settings.epoch_steps)
 
     def start_epoch(self, epoch: int) -> None:
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
-        self._exploration, self._sampling = stream(self.seed, "exploration", epoch), stream(self.seed, "sampling", epoch)
+        self._exploration, self._sampling = (stream(self._setup.seed, purpose, epoch) for purpose in ("exploration", "sampling"))
 
     @abstractmethod
     def act(self, observations: NDArray[Any]) -> NDArray[Any]:
         """Exploring actions for this rank's envs."""
 
-    @abstractmethod
     def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
-        """Store a step, and learn if it is time."""
+        """Subclasses store the step, and learn if it is time."""
+        self.steps += self.ranks.num_envs
+        if self.memory:
+            self.memory.advance(actions, transition.rewards, transition.ended)
 
     def log(self, name: str, value: float) -> None:
         """The epoch's row gets the mean of the values logged under each name."""
@@ -75,19 +91,32 @@ class Algorithm(Stateful, ABC):
 
     def forget_episodes(self, envs: list[int]) -> None:
         """These local envs could not be restored, and begin new episodes."""
+        self.reward_scaler.returns[envs] = 0
+        if self.memory:
+            self.memory.restart(envs)
 
     def other_networks(self) -> dict[str, Any]:
         """The weights that are not the policy's, such as a critic's."""
         return save_values({name: value for name, value in vars(self).items() if isinstance(value, nn.Module) and not name.startswith("_")})
 
-    def take_weights(self, policy: Policy, networks: dict[str, Any]) -> None:
+    def take_weights(self, policy: dict[str, Any], networks: dict[str, Any]) -> None:
         """Start from another run's policy, and from those of its other networks that have the shapes of ours."""
-        saved, own = policy.state_dict(), self.policy.state_dict()
-        if _shapes(saved["network"]) != _shapes(own["network"]):
-            raise BadInput(f"init_from has a policy of {_shapes(saved['network'])}, but this run needs {_shapes(own['network'])}.")
-        self.policy.load_state_dict(saved)
-        ours = self.other_networks()
-        self.load_state_dict({name: state for name, state in networks.items() if _shapes(state) == _shapes(ours.get(name, {}))})
+        theirs, ours = _shapes(policy["actor"]), _shapes(self.policy.state_dict()["actor"])
+        if theirs != ours:
+            raise BadInput(f"init_from has a policy of {theirs}, but this run needs {ours}.")
+        self.policy.load_state_dict(policy)
+        own = self.other_networks()
+        self.load_state_dict({name: state for name, state in networks.items() if _shapes(state) == _shapes(own.get(name, {}))})
+        for part in vars(self).values():
+            if isinstance(part, Target):
+                part.follow(1)
+
+    def segment(self) -> dict[str, Any]:
+        """What this epoch added to state that is too large to save whole."""
+        raise NotImplementedError
+
+    def load_segment(self, segment: dict[str, Any]) -> None:
+        raise NotImplementedError
 
     def users_namespaces(self) -> list[dict[str, Any]]:
         """Where a user's subclass keeps Python state. Empty for a built-in algorithm."""
@@ -105,9 +134,8 @@ class Learner(Stateful):
     """Lowers one per-sample loss by moving one network's weights."""
 
     def __init__(self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network) -> None:
-        traced = algorithm.settings.traced
-        self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.ranks, traced, algorithm.users_namespaces())
-        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm, traced)
+        self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.users_namespaces())
+        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm, algorithm.traced)
         self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
 
     def evaluate(self, rows: Rows) -> tuple[NDArray[np.float32], float]:

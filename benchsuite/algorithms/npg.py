@@ -37,18 +37,18 @@ class NPG(IWPG):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._direction = torch.zeros_like(self.actor_learner.weights.vector)
-        self._fisher = RowMean(self._kl_hessian_product, self.table, self.ranks, self.settings.traced)
+        self._fisher = RowMean(self._kl_hessian_product, self.table)
         by_step = self._all_rows.reshape(-1, self.ranks.num_envs)
         self._fisher_rows = by_step[:: self.settings.fisher_stride].ravel()
 
     def _kl_hessian_product(self, batch: Batch, row_weights: Tensor) -> Tensor:
         weights = self.actor_learner.weights
-        kl = self.old_policy(batch).kl(self._actor(batch.observations)).dot(row_weights)
+        kl = self.old_policy(batch).kl(self.current_policy(batch)).dot(row_weights)
         return torch.cat(weights.gradient(torch.cat(weights.gradient(kl, create_graph=True)).dot(self._direction)))
 
     def fisher_product(self, direction: Vector) -> Vector:
         self._direction.copy_(torch.from_numpy(direction))
-        product = self._fisher(self.ranks.own_rows(self._fisher_rows), len(self._fisher_rows))
+        product = self._fisher(self._fisher_rows)
         return product + self.settings.cg_damping * direction
 
     def update_actor(self) -> None:

@@ -12,87 +12,98 @@ from torch import Tensor
 
 from benchsuite.algorithms.base import Algorithm, Learner, Setup
 from benchsuite.data.advantages import Steps, generalized, vtrace
-from benchsuite.data.normalizers import RewardScaler, moments
+from benchsuite.data.normalizers import moments
 from benchsuite.data.rollout import Rollout, Transition
+from benchsuite.data.tables import RolloutTable, Rows, Table
 from benchsuite.experiment.settings import OnPolicySettings
-from benchsuite.nn.batches import Batch, RowMap, RowMean, Rows, Table
+from benchsuite.nn.actors import StochasticActor
+from benchsuite.nn.batches import Batch, RowMap, RowMean
 from benchsuite.nn.distributions import Distribution
-from benchsuite.nn.networks import Perceptron, flatten
-from benchsuite.nn.policy import Policy
+from benchsuite.nn.networks import Network, flatten
 
 
 class OnPolicy(Algorithm):
     Settings: ClassVar[type[OnPolicySettings]] = OnPolicySettings
     settings: OnPolicySettings
+    _actor: StochasticActor
 
     @abstractmethod
     def actor_loss(self, policy: Distribution, batch: Batch) -> Tensor:
-        """A loss per row. `policy` is the current distribution at `batch.observations`."""
+        """A loss per sample. `policy` is the current distribution at `batch.observations`."""
 
     def critic_loss(self, values: Tensor, batch: Batch) -> Tensor:
-        """A loss per row. `values` are the current estimates at `batch.observations`."""
+        """A loss per sample. `values` are the current estimates at `batch.observations`."""
         return (values - batch.returns).square()
+
+    def current_policy(self, batch: Batch) -> Distribution:
+        return self._actor.distribution(self._actor.network.on(batch))
 
     def old_policy(self, batch: Batch) -> Distribution:
         """The distribution from which `batch.actions` were drawn."""
         return self._actor.distribution(batch.outputs, self._old_log_std)
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        settings, ranks, size = self.settings, self.ranks, setup.observations.size
-        architecture = settings.actor.model_dump(include={"hidden_sizes", "activation"}) | {"initialization": settings.initialization}
-        self.policy = Policy(setup.observations, setup.actions, architecture, self._weights_generator, settings.traced)
-        self._actor = actor = self.policy.network
+        super().__init__(setup, "stochastic", setup.settings.actor)
+        settings, ranks, actor = self.settings, self.ranks, self._actor
         actor.log_std.requires_grad_(actor.log_std.requires_grad and settings.noise == "learned")
         actor.log_std.detach().fill_(math.log(settings.initial_std))
         self._old_log_std = actor.log_std.detach().clone()
-        body = actor.network.body if settings.shared_layers else None
-        sizes = [size, *settings.critic.hidden_sizes, 1]
-        self.critic = Perceptron(sizes, settings.critic.activation, settings.initialization, self._weights_generator, body=body)
+        self.critic = Network(self.blueprint(settings.critic), 1, shared=actor.network if settings.shared_layers else None).to(settings.device)
         actor_weights, critic_weights = flatten(actor, self.critic)
 
-        steps = settings.update_steps // settings.num_envs
-        self._rollout = Rollout(steps, ranks.local_envs, size, setup.actions.size)
-        self.reward_scaler = RewardScaler(ranks.local_envs, settings.gamma)
-        rows = steps * ranks.local_envs
-        self._own_rows, self._all_rows = np.arange(rows), np.arange(settings.update_steps)
-        self.table.update({name: np.zeros(rows, np.float32) for name in ("log_probs", "values", "advantages", "returns")})
-        self.table.update(observations=np.zeros((rows, size), np.float32), actions=self._rollout.actions.reshape(rows, -1))
-        self.table.update(outputs=np.zeros((rows, actor.output_size), np.float32))
-        self._ends = Table(observations=np.zeros((rows, size), np.float32))
+        steps, length = settings.update_steps // settings.num_envs, settings.sequence_length
+        self._rollout = Rollout(steps, setup.observations.zeros(ranks.local_envs), setup.actions.size)
+        self._all_rows, self._samples = np.arange(settings.update_steps // length), np.arange(steps * ranks.local_envs)
+        self.table = table = RolloutTable(ranks, self.traced, settings.device, length, filled=len(self._samples) // length)
+        table.fill(observations=setup.observations.zeros(len(self._samples)), actions=self._rollout.actions.reshape(len(self._samples), -1))
+        self._ends = Table(ranks, self.traced, settings.device)
+        if self.memory:
+            self.critic_state = self.memory.state.copy()
+            sizes = {"context": self.memory.context.shape[1], "state": self.memory.state.shape[1], "critic_state": self.memory.state.shape[1]}
+            table.fill(**{name: np.zeros((len(self._samples), size)) for name, size in sizes.items()})
 
-        self._recall = RowMap(self._as_sampled, self.table, settings.traced)
-        self._end_values = RowMap(lambda batch: self.critic(batch.observations), self._ends, settings.traced)
-        self._drift = RowMean(self._kl_and_entropy, self.table, ranks, settings.traced)
+        self._recall = RowMap(self._as_sampled, table.stepwise())
+        self._end_values = RowMap(self._values, self._ends)
+        self._critic_states = RowMap(lambda batch: self.critic.states(batch.observations, batch.context, batch.critic_state, length), table)
+        self._drift = RowMean(self._kl_and_entropy, table)
         self.actor_learner = Learner(self, "actor", self._actor_objective, actor_weights, settings.actor)
-        self.critic_learner = Learner(self, "critic", self._critic_objective, critic_weights, settings.critic)
+        self.critic_learner = Learner(self, "critic", lambda batch: self.critic_loss(self._values(batch), batch), critic_weights, settings.critic)
+
+    def _values(self, batch: Batch) -> Tensor:
+        return self.critic.on(batch, "critic_state").squeeze(1)
 
     def _actor_objective(self, batch: Batch) -> Tensor:
-        policy = self._actor(batch.observations)
+        policy = self.current_policy(batch)
         loss = self.actor_loss(policy, batch)
         return loss - self.settings.entropy_bonus * policy.entropy() if self.settings.entropy_bonus else loss
 
-    def _critic_objective(self, batch: Batch) -> Tensor:
-        return self.critic_loss(self.critic(batch.observations).squeeze(-1), batch)
-
     def _as_sampled(self, batch: Batch) -> Tensor:
-        outputs = self._actor.network(batch.observations)
-        log_probs = self._actor.distribution(outputs, self._actor.log_std).log_prob(batch.actions)
-        return torch.cat([self.critic(batch.observations), log_probs[:, None], outputs], 1)
+        outputs = self._actor.network.on(batch)
+        log_probs = self._actor.distribution(outputs).log_prob(batch.actions)
+        return torch.cat([self._values(batch)[:, None], log_probs[:, None], outputs], 1)
 
     def _kl_and_entropy(self, batch: Batch, weights: Tensor) -> Tensor:
-        policy = self._actor(batch.observations)
+        policy = self.current_policy(batch)
         return torch.stack([self.old_policy(batch).kl(policy).dot(weights), policy.entropy().dot(weights)])
 
     def act(self, observations: NDArray[Any]) -> NDArray[Any]:
-        step = self._rollout.length
+        step, envs = self._rollout.length, self.ranks.local_envs
         if step == 0:
             self.schedule_noise()
             self._noise = self.policy.noise(self._exploration, len(self._rollout.rewards), self.ranks.num_envs)[:, self.ranks.envs]
-        return self.policy.decide(observations, self._noise[step])
+        if self.memory:
+            samples = slice(step * envs, (step + 1) * envs)
+            self.table["context"][samples], self.table["state"][samples] = self.memory.context, self.memory.state
+        return self.policy.decide(observations, self._noise[step], self.memory)
+
+    def schedule_noise(self) -> None:
+        settings = self.settings
+        if settings.noise != "learned":
+            change = (settings.final_std - settings.initial_std) * self.progress if settings.noise == "annealed" else 0
+            self._actor.log_std.fill_(math.log(settings.initial_std + change))
 
     def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
-        self.steps += self.ranks.num_envs
+        super().observe(observations, actions, transition)
         if self._rollout.add(observations, actions, transition):
             self.update()
 
@@ -110,17 +121,8 @@ class OnPolicy(Algorithm):
                 self.critic_learner.step(rows)
         # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
         if settings.normalize_observations:
-            self.policy.normalizer.update(self._rollout.observations.reshape(len(self._own_rows), -1), self.ranks)
+            self.policy.normalizer.update(self._rollout.observations.reshape(len(self._samples), -1), self.ranks)
         self.advance_schedules()
-
-    def schedule_noise(self) -> None:
-        settings = self.settings
-        if settings.noise != "learned":
-            change = (settings.final_std - settings.initial_std) * self.progress if settings.noise == "annealed" else 0
-            self._actor.log_std.fill_(math.log(settings.initial_std + change))
-
-    def forget_episodes(self, envs: list[int]) -> None:
-        self.reward_scaler.returns[envs] = 0
 
     def update_actor(self) -> None:
         actor, limit, passes = self.settings.actor, self.settings.target_kl, 0
@@ -133,7 +135,7 @@ class OnPolicy(Algorithm):
 
     def kl_and_entropy(self) -> list[float]:
         """Means over the rollouts of all ranks: KL(old policy || policy), and the policy's entropy."""
-        return list(self._drift(self._own_rows, len(self._all_rows)).tolist())
+        return list(self._drift(self._all_rows).tolist())
 
     def mini_batches(self, count: int) -> Iterator[Rows]:
         """One pass over the rows of all ranks."""
@@ -141,18 +143,23 @@ class OnPolicy(Algorithm):
         return (rows[len(rows) * part // count : len(rows) * (part + 1) // count] for part in range(count))
 
     def fill_table(self) -> None:
-        """Turn the rollout into the rows that losses see. Acting needed only the actor; the rest is computed here at once."""
-        settings, rollout, table, normalize = self.settings, self._rollout, self.table, self.policy.normalizer
-        normalize(rollout.observations.reshape(table["observations"].shape), table["observations"])
+        """Turn the rollout into the samples that losses see. Acting needed only the actor; the rest is computed here at once."""
+        settings, rollout, table, ends = self.settings, self._rollout, self.table, self._rollout.open_ends()
+        self.policy.normalizer(rollout.observations.reshape(table["observations"].shape), table["observations"])
+        self._ends.fill(observations=self.policy.normalizer.applied(rollout.reached[ends]))
+        if self.memory:
+            self._ends.fill(critic_state=self._run_critic()[ends], context=self.memory.context_after(rollout.actions[ends], rollout.rewards[ends]))
         self._old_log_std.copy_(self._actor.log_std.detach())
-        recalled = self._recall(len(self._own_rows))
-        table["values"][:], table["log_probs"][:], table["outputs"][:] = recalled[:, 0], recalled[:, 1], recalled[:, 2:]
+        recalled = self._recall(self._samples)
+        table.fill(values=recalled[:, 0].copy(), log_probs=recalled[:, 1].copy(), outputs=recalled[:, 2:].copy())
 
-        values, ends = table["values"].reshape(rollout.rewards.shape), rollout.open_ends()
-        reached, next_values = rollout.reached[ends], np.empty_like(values)
-        normalize(reached, self._ends["observations"][: len(reached)])
-        next_values[:-1], next_values[ends] = values[1:], self._end_values(len(reached))[:, 0]
-        rewards = self.reward_scaler.scale(rollout.rewards, rollout.ended, self.ranks) if settings.scale_rewards else rollout.rewards
+        values = table["values"].reshape(ends.shape)
+        next_values = np.empty_like(values)
+        next_values[:-1], next_values[ends] = values[1:], self._end_values(self._samples[: len(self._ends["observations"])])
+        rewards = np.sign(rollout.rewards) if settings.clip_rewards else rollout.rewards
+        if settings.scale_rewards:
+            self.reward_scaler.observe(rewards, rollout.ended, self.ranks)
+            rewards = self.reward_scaler(rewards)
         steps = Steps(rewards, values, next_values, rollout.terminated, rollout.ended)
         if settings.advantage == "vtrace":
             advantages, returns = vtrace(steps, settings.gamma)
@@ -161,4 +168,16 @@ class OnPolicy(Algorithm):
         if settings.normalize_advantages:
             _, mean, variance = moments(advantages.ravel(), self.ranks)
             advantages = (advantages - mean) / (np.sqrt(variance) + 1e-8)
-        table["advantages"][:], table["returns"][:] = advantages.ravel(), returns.ravel()
+        table.fill(advantages=advantages.ravel(), returns=returns.ravel())
+
+    def _run_critic(self) -> NDArray[Any]:
+        """Fill in the critic's state before each step, a stretch of sequences at a time, and return its state after each."""
+        envs, length = self.ranks.local_envs, self.table.length
+        before = self.table["critic_state"].reshape(len(self._rollout.rewards), envs, -1)
+        after = np.empty_like(before)
+        for stretch, first in enumerate(range(0, len(before), length)):
+            before[first] = self.critic_state
+            after[first : first + length] = self._critic_states(stretch * envs + np.arange(envs)).reshape(envs, length, -1).swapaxes(0, 1)
+            self.critic_state = after[first + length - 1].copy()
+        before[1:] = after[:-1]
+        return after

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -112,13 +112,13 @@ def name_tasks(firsts: list[Run]) -> dict[Run, str]:
     return tasks
 
 
-def make_groups(runs: list[Run], pooled: Collection[str] | None) -> list[Group]:
-    """`pooled` names the settings to disregard. None pools nothing."""
+def make_groups(runs: list[Run], pooled: Mapping[str, Collection[str]]) -> list[Group]:
+    """`pooled` names, by algorithm, the settings to disregard."""
     variants = {members[0]: members for members in split(runs, lambda run: run.key).values()}
     tasks = name_tasks(list(variants))
     keys: dict[str, set[str]] = defaultdict(set)  # per algorithm, since defaults differ between algorithms and envs
     for (_, alg), firsts in split(variants, lambda run: (tasks[run], run.alg)).items():
-        keys[alg].update(key for key in varying(run.settings for run in firsts) if key not in (pooled or ()))
+        keys[alg].update(key for key in varying(run.settings for run in firsts) if key not in pooled.get(alg, ()))
     several_algs = len(keys) > 1
     names = Counter((tasks[run], run.name) for run in variants)
     several_names = len({run.name for run in variants}) > 1
@@ -127,7 +127,7 @@ def make_groups(runs: list[Run], pooled: Collection[str] | None) -> list[Group]:
         return {key: run.settings[key] for key in sorted(keys[run.alg]) if key in run.settings}
 
     def label(run: Run) -> str:
-        name = run.name if several_names and (pooled is None or "name" not in pooled) else None
+        name = run.name if several_names and "name" not in pooled.get(run.alg, ()) else None
         if name and names[tasks[run], name] == 1:
             return name
         pairs = [f"{key}={short(value)}" for key, value in shown(run).items()]
@@ -137,7 +137,7 @@ def make_groups(runs: list[Run], pooled: Collection[str] | None) -> list[Group]:
     ordered = sorted(variants, key=lambda run: (tasks[run], run.alg, [(key, sort_key(value)) for key, value in shown(run).items()]))
     for (task, text, confirms), firsts in split(ordered, lambda run: (tasks[run], label(run), run.details.get("confirms"))).items():
         text += " (fresh seeds)" if confirms else ""
-        if pooled is not None or len(firsts) == 1:
+        if firsts[0].alg in pooled or len(firsts) == 1:
             groups.append(Group(task, text, shown(firsts[0]), [run for first in firsts for run in variants[first]]))
         else:  # they differ in something that no setting shows
             groups += [Group(task, f"{text}, {first.variant}", shown(first), variants[first]) for first in firsts]

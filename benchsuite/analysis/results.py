@@ -31,9 +31,9 @@ PathLike = str | os.PathLike[str]
 class Results:
     """`hidden` counts the runs of older code that were left out."""
 
-    def __init__(self, records: Iterable[Run], hidden: int = 0, pooled: Collection[str] | None = None, winners: Collection[Any] = ()) -> None:
+    def __init__(self, records: Iterable[Run], hidden: int = 0, pooled: dict[str, set[str]] | None = None, winners: Collection[Any] = ()) -> None:
         self.records = sorted(records, key=lambda run: (run.env, run.alg, run.variant, run.seed))
-        self.hidden, self._pooled, self._winners = hidden, pooled, frozenset(winners)
+        self.hidden, self._pooled, self._winners = hidden, pooled or {}, frozenset(winners)
         self.rerun: Callable[[Results, int], Results] | None = None  # set by the Model that made these
 
     def _derive(self, records: Iterable[Run], **changes: Any) -> "Results":
@@ -46,7 +46,9 @@ class Results:
 
     def __add__(self, other: "Results") -> "Results":
         runs = {(*run.key, run.seed, run.details.get("content")): run for run in [*self.records, *other.records]}
-        return Results(runs.values(), self.hidden + other.hidden, winners=self._winners | other._winners)
+        shared = {run.alg for run in self.records} & {run.alg for run in other.records}
+        pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
+        return Results(runs.values(), self.hidden + other.hidden, pooled, self._winners | other._winners)
 
     def __repr__(self) -> str:
         table = self.summary()
@@ -122,7 +124,10 @@ class Results:
         """Average over the named settings or, with none named, over all but those in `by`. Algorithms and envs stay apart."""
         kept = [by] if isinstance(by, str) else list(by)
         self.check_settings([*over, *kept], ("alg", "env", "name"))
-        return self._derive(self.records, pooled={*(over or {*self.varying, "name"} - set(kept)), *(self._pooled or ())})
+        return self._derive(self.records, pooled=self._pooling(set(over) or {*self.varying, "name"} - set(kept)))
+
+    def _pooling(self, keys: set[str]) -> dict[str, set[str]]:
+        return {alg: keys | self._pooled.get(alg, set()) for alg in {run.alg for run in self.records}}
 
     def best(self, by: str | Iterable[str] = ()) -> "Results":
         """The best variant per env, algorithm and value of the settings in `by`. Their scores are optimistic."""
@@ -131,7 +136,7 @@ class Results:
         winners, contested = self._best_groups(kept)
         runs = [run for group in winners for run in group.runs]
         # What was tuned leaves the labels, so that a winner has the same one on every env.
-        return self._derive(runs, pooled={*self.varying, "name"} - set(kept), winners={run.key for group in contested for run in group.runs})
+        return self._derive(runs, pooled=self._pooling({*self.varying, "name"} - set(kept)), winners={run.key for group in contested for run in group.runs})
 
     def _best_groups(self, kept: list[str]) -> tuple[list[Group], list[Group]]:
         def field(group: Group) -> tuple[Any, ...]:

@@ -34,22 +34,36 @@ class RunningMoments(Stateful):
 
 
 class ObservationNormalizer(RunningMoments):
-    """Leaves observations as they are until its first update."""
+    """Leaves observations as they are until its first update. With `columns`, only those ever change."""
 
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
-        self.shift, self.scale = np.zeros(size, np.float32), np.ones(size, np.float32)
+    def __init__(self, size: int, columns: NDArray[np.intp] | None = None) -> None:
+        super().__init__(size if columns is None else len(columns))
+        self.shift, self.scale = np.zeros(len(self.mean), np.float32), np.ones(len(self.mean), np.float32)
+        self._columns = columns
 
     def update(self, rows: NDArray[Any], ranks: Ranks) -> None:
-        super().update(rows, ranks)
-        self.shift[:], self.scale[:] = self.mean, (self.variance + EPSILON) ** -0.5
+        if len(self.mean):
+            super().update(rows if self._columns is None else rows[:, self._columns], ranks)
+            self.shift[:], self.scale[:] = self.mean, (self.variance + EPSILON) ** -0.5
 
     def __call__(self, observations: NDArray[Any], out: NDArray[Any]) -> None:
+        if self.count and self._columns is None:
+            self._standardize(observations, out)
+            return
+        out[...] = observations
         if self.count:
-            np.multiply(np.subtract(observations, self.shift, out), self.scale, out)
-            np.minimum(np.maximum(out, LOWEST, out=out), HIGHEST, out=out)
-        else:
-            out[...] = observations
+            part = observations[:, self._columns]
+            out[:, self._columns] = self._standardize(part, part)
+
+    def _standardize(self, values: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+        np.multiply(np.subtract(values, self.shift, out), self.scale, out)
+        return np.minimum(np.maximum(out, LOWEST, out=out), HIGHEST, out=out)
+
+    def applied(self, scratch: NDArray[Any]) -> NDArray[Any]:
+        """Normalise an array in place, and return it."""
+        if self.count:
+            self(scratch, scratch)
+        return scratch
 
 
 class RewardScaler(RunningMoments):
@@ -59,12 +73,14 @@ class RewardScaler(RunningMoments):
         super().__init__(1)
         self.returns, self._gamma = np.zeros(num_envs), gamma
 
-    def scale(self, rewards: NDArray[Any], ended: NDArray[np.bool_], ranks: Ranks) -> NDArray[Any]:
-        """Learn from a rollout of shape (steps, envs), then return its rewards scaled."""
+    def observe(self, rewards: NDArray[Any], ended: NDArray[np.bool_], ranks: Ranks) -> None:
+        """Learn from consecutive steps, of shape (steps, envs)."""
         carried = np.full(rewards.shape, self._gamma)
         carried[1:][ended[:-1]] = 0
         returns = accumulate(rewards, carried, self.returns)
         self.returns = np.where(ended[-1], 0, returns[-1])
         self.update(returns.ravel(), ranks)
+
+    def __call__(self, rewards: NDArray[Any]) -> NDArray[Any]:
         scaled: NDArray[Any] = (rewards / np.sqrt(self.variance + EPSILON)).clip(LOWEST, HIGHEST)
         return scaled

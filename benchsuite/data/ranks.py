@@ -1,16 +1,13 @@
-"""The ranks of one run, and which envs and rows each owns. A single rank never loads MPI."""
+"""The ranks of one run, and which envs each owns. A single rank never loads MPI."""
 
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 Value = TypeVar("Value")
 
 
 class Ranks:
-    """Global rows are numbered step by step, then env by env, however the envs are spread."""
-
     def __init__(self, size: int = 1, num_envs: int = 1) -> None:
         self.size, self.rank, self.num_envs = size, 0, num_envs
         if size > 1:
@@ -38,17 +35,3 @@ class Ranks:
     def first(self, value: Value) -> Value:
         """Rank 0's value."""
         return self._world.bcast(value) if self.size > 1 else value
-
-    def own_rows(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The local numbers of those global rows that this rank holds."""
-        if self.size == 1:
-            return rows
-        shares, envs = np.divmod(rows, self.local_envs)
-        steps, owners = np.divmod(shares, self.size)
-        local: NDArray[np.intp] = (steps * self.local_envs + envs)[owners == self.rank]
-        return local
-
-    def all_rows(self, column: NDArray[Any]) -> NDArray[Any]:
-        """A column with the rows of all ranks, in global order."""
-        by_step = column.reshape(-1, self.local_envs, *column.shape[1:])
-        return np.concatenate(self.all(by_step), axis=1).reshape(-1, *column.shape[1:])

@@ -12,15 +12,17 @@ class Transition(NamedTuple):
     rewards: NDArray[np.float64]
     terminated: NDArray[np.bool_]
     ended: NDArray[np.bool_]  # terminated or truncated
-    reached: NDArray[np.float32]  # where the actions led, before any reset
-    observations: NDArray[np.float32]  # what the next actions see
+    reached: NDArray[Any]  # where the actions led, before any reset
+    observations: NDArray[Any]  # what the next actions see
 
 
 class Rollout:
     """Preallocated arrays of shape (steps, envs, ...)."""
 
-    def __init__(self, steps: int, envs: int, observation_size: int, action_size: int) -> None:
-        self.observations, self.reached = np.zeros((2, steps, envs, observation_size), np.float32)
+    def __init__(self, steps: int, example: NDArray[Any], action_size: int) -> None:
+        """`example` is like the observations of one step."""
+        envs = len(example)
+        self.observations, self.reached = np.zeros((2, steps, *example.shape), example.dtype)
         self.actions = np.zeros((steps, envs, action_size), np.float32)
         self.rewards = np.zeros((steps, envs))
         self.terminated, self.ended = np.zeros((2, steps, envs), bool)

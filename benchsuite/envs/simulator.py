@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.wrappers import FrameStackObservation
 from numpy.typing import NDArray
 
 from benchsuite.envs.source import Env
@@ -15,10 +17,15 @@ Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.
 """Flat observations, rewards, terminated and truncated, with a row per env that was stepped."""
 
 
+def observation_layout(env: Env) -> ObservationLayout:
+    stacked = type(env) is FrameStackObservation and env.padding_type == "reset" and isinstance(env.observation_space, Box)
+    return ObservationLayout(env.observation_space, env.stack_size if stacked else 1)  # type: ignore[attr-defined]
+
+
 class Simulator(ABC):
     def __init__(self, envs: list[Env], time_limit: int | None) -> None:
         self.envs, self.time_limit = envs, time_limit
-        self.observations = ObservationLayout(envs[0].observation_space)
+        self.observations = observation_layout(envs[0])
         self.actions = ActionLayout(envs[0].action_space)
         self.infos: Sequence[dict[str, Any]] = ()  # of the last step, where envs give any
 

@@ -15,7 +15,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from benchsuite.envs.atari import make_atari
 from benchsuite.envs.installed import is_installed
+from benchsuite.envs.legacy import LegacyEnv, find_legacy
 from benchsuite.errors import BadInput, suggest
 
 Env = gymnasium.Env[Any, Any]
@@ -23,6 +25,7 @@ Env = gymnasium.Env[Any, Any]
 FAMILIES = {
     r"gymnasium\.envs\.(classic_control|box2d|toy_text)": "classic_control",
     r"gymnasium\.envs\.mujoco": "mujoco",
+    r"ale_py\.": "atari",
     r"pybullet_envs_gymnasium\.gym_(locomotion|pendulum)": "bullet_locomotion",
     r"pybullet_envs_gymnasium\.gym_manipulator|benchsuite\.envs\.bullet\.kuka": "bullet_manipulation",
 }
@@ -45,12 +48,15 @@ class EnvSource:
 
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
-        if isinstance(self.maker, EnvSpec):
+        if isinstance(self.maker, EnvSpec) and self.family == "atari":
+            env = make_atari(self.maker, kwargs)
+        elif isinstance(self.maker, EnvSpec):
             env = gymnasium.make(self.maker, disable_env_checker=True, **kwargs)
         else:
             env = self.maker(**kwargs)
-        if not isinstance(env, gymnasium.Env):
-            raise BadInput(f"{self.name} must make a gymnasium.Env, but it made {env!r}.")
+        if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")) or hasattr(env, "single_action_space"):
+            raise BadInput(f"{self.name} must make one env with reset, step, observation_space and action_space, but it made {env!r}.")
+        env = env if isinstance(env, gymnasium.Env) else LegacyEnv(env)
         limits = []
         while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
             limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []
@@ -86,9 +92,14 @@ def resolve_env(env: Any) -> EnvSource:
         imported = import_module(module) if module else None
     except ImportError as error:
         raise BadInput(f"The env {env!r} names a module that can't be imported: {error}.") from None
+    if name not in gymnasium.registry and re.match(r"ALE/|\w+NoFrameskip-v", name):
+        try:
+            import_module("ale_py")  # it registers the games
+        except ImportError:
+            raise BadInput(f'{name} needs the atari extra: pip install ".[atari]" in the benchsuite checkout.') from None
     if name in gymnasium.registry:
         return EnvSource(name, loaded_spec(gymnasium.registry[name]))
-    if callable(maker := getattr(imported, name, None)):
+    if callable(maker := find_legacy(name) or getattr(imported, name, None)):
         return EnvSource(name, maker)
     raise BadInput(f"Unknown env {name!r}. {suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'.")
 

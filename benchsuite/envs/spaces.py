@@ -1,8 +1,9 @@
 """Between an env's spaces and the flat arrays that networks and buffers use."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,22 +23,26 @@ class Leaf:
     space: Space
     columns: slice
 
-    @property
+    @cached_property
     def is_image(self) -> bool:
-        """Bytes with three axes: height, width, and channels first or last."""
-        return isinstance(self.space, spaces.Box) and self.space.dtype == np.uint8 and len(self.space.shape) == 3
+        """Bytes up to 255, with height, width, perhaps channels first or last, and perhaps stacked frames before all."""
+        space = self.space
+        return isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4 and bool((space.high == 255).all())
 
 
 class ObservationLayout:
     """The one flattening of observations. Discrete parts become one-hot; an observation of images alone stays bytes."""
 
-    def __init__(self, space: Space) -> None:
-        self.space, self.size = space, 0
+    def __init__(self, space: Space, stack: int = 1) -> None:
+        """An observation of `stack` frames holds the previous one's, but for the oldest."""
+        self.space, self.size, self.stack = space, 0, stack
         self.leaves: list[Leaf] = []
         for path, part in _leaves(space, ()):
             self.leaves.append(Leaf(path, part, slice(self.size, self.size + spaces.flatdim(part))))
             self.size = self.leaves[-1].columns.stop
-        self.dtype = np.dtype(np.uint8 if all(leaf.is_image for leaf in self.leaves) else np.float32)
+        self.image_columns = np.concatenate([np.full(spaces.flatdim(leaf.space), leaf.is_image) for leaf in self.leaves])
+        self.vector_columns = (~self.image_columns).nonzero()[0] if self.image_columns.any() else None  # None is all
+        self.dtype = np.dtype(np.uint8 if self.image_columns.all() else np.float32)
         self._plain = isinstance(space, spaces.Box)
 
     def flatten(self, observations: list[Any]) -> NDArray[Any]:
@@ -50,6 +55,20 @@ class ObservationLayout:
 
     def unflatten(self, row: NDArray[Any]) -> Any:
         return spaces.unflatten(self.space, row)
+
+    def zeros(self, rows: int) -> NDArray[Any]:
+        return np.zeros((rows, self.size), self.dtype)
+
+    def nest(self, parts: Iterable[Any]) -> Any:
+        """Something for each leaf, in the structure of an observation."""
+        remaining = iter(parts)
+
+        def build(space: Space) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {key: build(part) for key, part in space.spaces.items()}
+            return tuple(map(build, space.spaces)) if isinstance(space, spaces.Tuple) else next(remaining)
+
+        return build(self.space)
 
 
 def _leaves(space: Space, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Space]]:
@@ -68,10 +87,9 @@ class ActionLayout:
     def __init__(self, space: Space) -> None:
         self.space, self.shape = space, space.shape or ()
         self.size = math.prod(self.shape)
+        self.feature_size = int(space.n) if isinstance(space, spaces.Discrete) else self.size
         if isinstance(space, spaces.Box):
-            low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-            bounded = (np.abs(low) < 1e6) & (np.abs(high) < 1e6)  # beyond that, a bound stands in for infinity
-            low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+            low, high = np.where(_bounded(space), space.low, -1).astype(float), np.where(_bounded(space), space.high, 1).astype(float)
             self._center, self._radius = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
@@ -82,11 +100,21 @@ class ActionLayout:
             return clipped.astype(space.dtype, copy=False)
         return (actions + getattr(space, "start", 0)).astype(space.dtype, copy=False)
 
+    def features(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """Rows of a network's actions as a network's inputs."""
+        features: NDArray[Any] = actions == np.arange(self.feature_size) if isinstance(self.space, spaces.Discrete) else actions
+        return features
+
+
+def _bounded(space: spaces.Box) -> NDArray[np.bool_]:
+    """Beyond a million, a bound stands in for infinity."""
+    return np.maximum(np.abs(space.low), np.abs(space.high)) < 1e6
+
 
 def action_kind(space: Space) -> str:
     """The name under which algorithms list the action spaces that they serve."""
     if isinstance(space, spaces.Box):
-        return "Box" if np.issubdtype(space.dtype, np.floating) else "integer Box"
+        return "integer Box" if not np.issubdtype(space.dtype, np.floating) else "Box" if _bounded(space).all() else "unbounded Box"
     kinds = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
     return next((kind.__name__ for kind in kinds if isinstance(space, kind)), type(space).__name__)
 

@@ -7,7 +7,7 @@ from benchsuite.envs.source import callable_name
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment import settings
 
-ANY_ACTIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+ANY_ACTIONS = ("Box", "unbounded Box", "Discrete", "MultiDiscrete", "MultiBinary")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,11 @@ BUILT_IN = {
         AlgorithmSource("trpo", "benchsuite.algorithms.trpo:TRPO", settings.TRPOSettings),
         AlgorithmSource("a2c", "benchsuite.algorithms.a2c:A2C", settings.OnPolicySettings),
         AlgorithmSource("vpg", "benchsuite.algorithms.a2c:A2C", settings.OnPolicySettings),
+        AlgorithmSource("ddpg", "benchsuite.algorithms.ddpg:DDPG", settings.DDPGSettings, ("Box",)),
+        AlgorithmSource("td3", "benchsuite.algorithms.td3:TD3", settings.TD3Settings, ("Box",)),
+        AlgorithmSource("sac", "benchsuite.algorithms.sac:SAC", settings.SACSettings, ("Box",)),
+        AlgorithmSource("dqn", "benchsuite.algorithms.dqn:DQN", settings.DQNSettings, ("Discrete",)),
+        AlgorithmSource("r2d1", "benchsuite.algorithms.r2d1:R2D1", settings.R2D1Settings, ("Discrete",)),
     )
 }
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from benchsuite.envs.spaces import ObservationLayout, action_kind
+from benchsuite.envs.simulator import observation_layout
+from benchsuite.envs.spaces import action_kind
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
@@ -15,19 +16,20 @@ class EnvFacts:
     observations: Any  # the spaces' shapes
     actions: Any
     observation_bytes: int
+    stack: int
 
 
 def _look(code: Code, kwargs: Tree) -> EnvFacts:
     code.enter()
     env, _ = code.env.make(kwargs)
-    size = 0
+    size, stack = 0, 1
     if not code.algorithm.is_function:
-        layout = ObservationLayout(env.observation_space)
-        size = layout.size * layout.dtype.itemsize
+        layout = observation_layout(env)
+        size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
             raise BadInput(f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: {', '.join(code.algorithm.actions)}.")
-    facts = EnvFacts(_shapes(env.observation_space), _shapes(env.action_space), size)
+    facts = EnvFacts(_shapes(env.observation_space), _shapes(env.action_space), size, stack)
     env.close()
     return facts
 

@@ -3,6 +3,8 @@
 A value at its class default is left out of a run's identity, so these defaults never change. Tuned values live in YAML.
 """
 
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -63,6 +65,19 @@ class Network(Group):
     max_grad_norm: Positive | None = Field(None, description="Clip the gradient to this norm.")
 
 
+class Encoder(Group):
+    module: Callable[..., Any] | None = Field(None, description="Your own `torch.nn.Module`, made as `module(observation_space, **kwargs)`.")
+    kwargs: dict[str, Any] = Field({}, description="Its arguments.")
+    features: Count = Field(256, description="Outputs of the built-in CNN, per image.")
+
+
+class Recurrence(Group):
+    cell: Literal["lstm", "gru"] | None = Field(None, description="A recurrent cell after the hidden layers.")
+    size: Count = Field(64, description="Its units.")
+    feed_last: bool = Field(False, description="Also feed it the last action and reward.")
+    sequence_length: Count = Field(16, description="Steps through which gradients flow.")
+
+
 class AlgorithmSettings(RunSettings):
     """What the training loop needs."""
 
@@ -72,6 +87,8 @@ class AlgorithmSettings(RunSettings):
     eval_every: Whole = Field(0, description="Epochs between evaluations. 0 evaluates only at the end.")
     normalize_observations: bool = Field(False, description="Standardise observations by running statistics.")
     scale_rewards: bool = Field(False, description="Divide rewards by the running deviation of the discounted return.")
+    clip_rewards: bool = Field(False, description="Learn from the sign of each reward. Logged returns stay raw.")
+    encoder: Encoder = Encoder()
     initialization: Literal["kaiming", "glorot", "orthogonal"] = Field("kaiming", description="Of the weights.")
     init_from: str | None = Field(None, description="A run folder or checkpoint whose weights this run starts from.")
     target_return: Number | None = Field(None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`.")
@@ -88,9 +105,25 @@ class AlgorithmSettings(RunSettings):
     def epochs(self) -> int:
         return -(-self.total_steps // self.epoch_steps)
 
-    def memory(self, observation_bytes: int) -> int:
+    @property
+    def sequence_length(self) -> int:
+        recurrent = getattr(self, "recurrent", None)
+        return int(recurrent.sequence_length) if recurrent and recurrent.cell else 1
+
+    def memory(self, observation_bytes: int, stack: int) -> int:
         """Roughly the bytes that the stored steps take."""
-        return 0
+        raise NotImplementedError
+
+    @model_validator(mode="after")
+    def _encoder_takes_its_arguments(self) -> Self:
+        if self.encoder.module is None and self.encoder.kwargs:
+            raise ValueError("encoder.kwargs are for encoder.module, which is not set")
+        if self.encoder.module is not None:
+            try:
+                inspect.signature(self.encoder.module).bind("observation space", **self.encoder.kwargs)
+            except TypeError as error:
+                raise ValueError(f"encoder.module is made as module(observation_space, **encoder.kwargs), which fails: {error}") from None
+        return self
 
 
 class OnPolicyNetwork(Network):
@@ -101,6 +134,7 @@ class OnPolicyNetwork(Network):
 class OnPolicySettings(AlgorithmSettings):
     actor: OnPolicyNetwork = OnPolicyNetwork()
     critic: OnPolicyNetwork = OnPolicyNetwork()
+    recurrent: Recurrence = Recurrence()
     shared_layers: bool = Field(False, description="The critic uses, and also trains, the actor's hidden layers.")
     rollout_steps: Count | None = Field(None, description="Env steps per update; by default an epoch. Epochs are rounded up to whole rollouts.")
     advantage: Literal["gae", "one_step", "vtrace"] = Field("gae", description="The advantage estimator.")
@@ -114,20 +148,20 @@ class OnPolicySettings(AlgorithmSettings):
 
     @property
     def update_steps(self) -> int:
-        return round_up(self.rollout_steps or self.steps_per_epoch, self.num_envs)
+        return round_up(self.rollout_steps or self.steps_per_epoch, self.num_envs * self.sequence_length)
 
     @property
     def epoch_steps(self) -> int:
         return round_up(self.steps_per_epoch, self.update_steps)
 
-    def memory(self, observation_bytes: int) -> int:
-        return 5 * self.update_steps * observation_bytes
+    def memory(self, observation_bytes: int, stack: int) -> int:
+        return 4 * self.update_steps * observation_bytes
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, network in (("actor", self.actor), ("critic", self.critic)):
-            if network.mini_batches > self.update_steps:
-                raise ValueError(f"{name}.mini_batches is {network.mini_batches}, but an update has only {self.update_steps} steps. Use fewer mini-batches")
+            if network.mini_batches > (rows := self.update_steps // self.sequence_length):
+                raise ValueError(f"{name}.mini_batches is {network.mini_batches}, but an update has only {rows} {'steps' if self.sequence_length == 1 else 'sequences'}. Use fewer mini-batches")
         if self.shared_layers and (self.actor.hidden_sizes, self.actor.activation) != (self.critic.hidden_sizes, self.critic.activation):
             raise ValueError("shared_layers needs the same hidden_sizes and activation for actor and critic")
         return self
@@ -147,3 +181,75 @@ class NPGSettings(OnPolicySettings):
 class TRPOSettings(NPGSettings):
     line_search_steps: Count = Field(15, description="Step sizes to try.")
     line_search_decay: Annotated[Number, Field(gt=0, lt=1)] = Field(0.8, description="The factor between them.")
+
+
+class OffPolicySettings(AlgorithmSettings):
+    steps_per_epoch: Count = Field(1000, description="Env steps per log row, rounded up so that every env takes equally many.")
+    critic: Network = Network()
+    batch_size: Count = Field(256, description="Samples per gradient step; for `r2d1`, sequences.")
+    buffer_size: Count = Field(1_000_000, description="The newest env steps that can be sampled.")
+    warmup_steps: Whole = Field(1000, description="Env steps with random actions, before learning starts.")
+    train_every: Count = Field(1, description="Env steps between rounds of learning.")
+    gradient_steps: Count = Field(1, description="Per round.")
+    n_step: Count = Field(1, description="Rewards in each target.")
+
+    def memory(self, observation_bytes: int, stack: int) -> int:
+        return min(self.buffer_size, self.total_steps) * (observation_bytes // stack + 32)
+
+
+class ActorCriticSettings(OffPolicySettings):
+    actor: Network = Network()
+    tau: Annotated[Positive, Field(le=1)] = Field(0.005, description="How far target networks move towards the trained ones.")
+    policy_delay: Count = Field(1, description="Critic steps per step of the actor and the targets.")
+
+
+class DDPGSettings(ActorCriticSettings):
+    exploration_std: NonNegative = Field(0.1, description="Of the noise on actions, whose bounds are at -1 and 1.")
+
+
+class TD3Settings(DDPGSettings):
+    policy_delay: Count = Field(2, description="Critic steps per step of the actor and the targets.")
+    target_noise: NonNegative = Field(0.2, description="Deviation of the noise on target actions.")
+    target_noise_clip: NonNegative = Field(0.5, description="The limit of that noise.")
+
+
+class SACSettings(ActorCriticSettings):
+    temperature: Positive = Field(1.0, description="Weight of the entropy at the start.")
+    learn_temperature: bool = Field(True, description="Adapt it, with the actor's optimizer.")
+    target_entropy: Number | None = Field(None, description="What it aims at; by default minus the number of action dimensions.")
+
+
+class DQNSettings(OffPolicySettings):
+    final_epsilon: Fraction = Field(0.05, description="The share of random actions, once it has fallen from 1.")
+    exploration_fraction: Positive = Field(0.1, description="The share of the run over which it falls.")
+    target_update_every: Count = Field(100, description="Gradient steps between moves of the target network.")
+    tau: Annotated[Positive, Field(le=1)] = Field(1.0, description="How far it moves towards the trained network.")
+    double: bool = Field(False, description="The trained network picks the next action, and the target network values it.")
+    dueling: bool = Field(False, description="Separate outputs for the state's value and the actions' advantages.")
+    prioritized: bool = Field(False, description="Sample by error. Each rank samples its own buffer.")
+    priority_exponent: Fraction = Field(0.6, description="0 is uniform.")
+    importance_exponent: Fraction = Field(0.4, description="Of the correcting weights at the start. It rises to 1.")
+    categorical: bool = Field(False, description="C51: learn a distribution of returns.")
+    atoms: Annotated[Count, Field(ge=2)] = Field(51, description="Of that distribution.")
+    value_range: tuple[Number, Number] = Field((-10.0, 10.0), description="Its lowest and highest discounted return.")
+    rescale_values: bool = Field(False, description="Learn values on a square-root scale.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.value_range[0] >= self.value_range[1]:
+            raise ValueError("value_range must be the lowest return, then the highest")
+        if self.categorical and self.rescale_values:
+            raise ValueError("categorical and rescale_values can't both be on")
+        return self
+
+
+class R2D1Recurrence(Recurrence):
+    cell: Literal["lstm", "gru"] = Field("lstm", description="The recurrent cell after the hidden layers.")
+
+
+class R2D1Settings(DQNSettings):
+    recurrent: R2D1Recurrence = R2D1Recurrence()
+    burn_in: Whole = Field(8, description="Steps that refresh a stored state before the sequence that is learned.")
+
+    def memory(self, observation_bytes: int, stack: int) -> int:
+        return super().memory(observation_bytes + 8 * self.recurrent.size * stack, stack)

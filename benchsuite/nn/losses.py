@@ -15,12 +15,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.data.ranks import Ranks
 from benchsuite.data.state import Stateful
-from benchsuite.nn.batches import Batch, RowMean, Rows, Table
+from benchsuite.data.tables import Rows, Table
+from benchsuite.errors import BadInput
+from benchsuite.nn.batches import Batch, RowMean
 from benchsuite.nn.networks import Weights
-from benchsuite.nn.tracing import Recording, Untraceable, note, record
-from benchsuite.nn.tracing.kernels import KERNELS
+from benchsuite.nn.tracing import Recording, Untraceable, check_kernels, note, record
 
 PROBE_ROWS = 53  # a size that no other axis is likely to have, so the row axis can be followed through a trace
 
@@ -28,45 +28,40 @@ PROBE_ROWS = 53  # a size that no other axis is likely to have, so the row axis 
 class LossGradient(Stateful):
     """Call it with the global rows of a mini-batch. It returns the flat gradient, followed by the loss."""
 
-    def __init__(
-        self,
-        loss: Callable[[Batch], Tensor],
-        weights: Weights,
-        table: Table,
-        ranks: Ranks,
-        traced: bool,
-        namespaces: list[dict[str, Any]],
-    ) -> None:
+    def __init__(self, loss: Callable[[Batch], Tensor], weights: Weights, table: Table, namespaces: list[dict[str, Any]]) -> None:
         """`namespaces` hold the Python state that a user's loss can change. Built-in losses have none."""
         self.whole = False
-        self._loss, self._weights, self._table, self._ranks = loss, weights, table, ranks
-        self._namespaces = namespaces
-        self._mean = RowMean(lambda batch, weight: self._with_gradient(loss(batch).dot(weight)), table, ranks, traced)
+        self._loss, self._weights, self._table, self._namespaces = loss, weights, table, namespaces
+        self._mean = RowMean(lambda batch, weight: self._with_gradient(loss(batch).dot(weight)), table)
         self._probes = [Batch(table, np.zeros(size, np.intp)) for size in (PROBE_ROWS, PROBE_ROWS + 6)]
         self._recording: Recording | None = None
-        self._all_rows = Table()
 
     def __call__(self, rows: Rows) -> NDArray[np.float32]:
-        if self.whole:
-            # Rank 0's result counts, since such a loss may draw random numbers.
-            return self._ranks.first(self._with_gradient(self._loss(Batch(self._all_rows, rows)).mean()).numpy())
-        return self._mean(self._ranks.own_rows(rows), len(rows))
+        if not self.whole:
+            return self._mean(rows)
+        batch = Batch(self._all_rows, rows)
+        if (loss := self._loss(batch)).numel() not in (1, len(batch)):
+            raise BadInput(f"A loss must be a number per sample, or one in all. For {len(batch)} samples it has the shape {tuple(loss.shape)}.")
+        # Rank 0's result counts, since such a loss may draw random numbers.
+        return self._table.ranks.first(self._with_gradient(loss.mean()).cpu().numpy())
 
     def _with_gradient(self, loss: Tensor) -> Tensor:
         return torch.cat([*self._weights.gradient(loss), loss.detach().reshape(1)])
 
     def prepare(self) -> None:
         """Call this when the table has new rows, before the steps of an update."""
-        if self._namespaces and not self.whole and (reasons := list(filter(None, self._ranks.all(self._objection())))):
-            note(f"The loss runs eagerly on whole mini-batches, because {reasons[0]}. That is slower.")
+        if self._namespaces and not self.whole and (reasons := list(filter(None, self._table.ranks.all(self._objection())))):
+            note(f"The loss runs eagerly on whole mini-batches, because {reasons[0]}.")
             self.whole = True
         if self.whole:
-            self._all_rows = Table({name: self._ranks.all_rows(column) for name, column in self._table.items()})
+            self._all_rows = self._table.of_all_ranks()
 
     def _objection(self) -> str | None:
         """Why this loss can't take the fast path now, if it can't."""
+        if self._table.length > 1 or self._table.device != "cpu":
+            return "a loss of your own can be examined only for feed-forward networks on the CPU"
         probe = self._probes[0]
-        probe.refill(np.arange(PROBE_ROWS) % len(next(iter(self._table.values()))))
+        probe.refill(np.arange(PROBE_ROWS) % max(1, self._table.filled))
         try:
             with _restored(self._namespaces) as changed:
                 recording = record(lambda: self._loss(probe))
@@ -77,10 +72,9 @@ class LossGradient(Stateful):
                 if recording != record(lambda: self._loss(probe)):
                     return "it reads Python state that changes from call to call"
                 other_size = record(lambda: self._loss(self._probes[1]))
+            check_kernels(recording.operations)
         except Untraceable as reason:
             return str(reason)
-        if missing := {item.name for item in recording.operations} - KERNELS.keys() - {"constant"}:
-            return f"the fast path has no kernel for {', '.join(sorted(missing))}"
         if couples_rows(recording, other_size):
             return "it couples samples"
         # New, or changed since the last update, as a scheduled coefficient does: trace it again.

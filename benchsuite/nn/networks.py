@@ -1,105 +1,78 @@
-"""Multilayer perceptrons, their initialisation, and the actor that ends in a distribution."""
+"""The one shape of network, and networks' weights as flat vectors."""
 
-import math
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from benchsuite.nn.distributions import Bernoulli, Categorical, Distribution, Gaussian
+from benchsuite.data.memory import context_size
+from benchsuite.data.state import Stateful
+from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.nn.batches import Batch
+from benchsuite.nn.encoders import make_encoder
+from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
 
 
-# Written in elementary operators, so that their first and second derivatives are traced too.
-class LeakyReLU(nn.Module):
-    def forward(self, values: Tensor) -> Tensor:
-        return 0.99 * values.relu() + 0.01 * values
+@dataclass(frozen=True)
+class Blueprint:
+    """What a network is built from. `architecture` is plain data, but for a user's encoder class."""
+
+    observations: ObservationLayout
+    actions: ActionLayout
+    architecture: dict[str, Any]
+    initializer: Initializer
 
 
-class ELU(nn.Module):
-    def forward(self, values: Tensor) -> Tensor:
-        positive = values.relu()
-        return positive + (values - positive).exp() - 1
+class Network(nn.Module):
+    """An encoder, hidden layers, perhaps a recurrent cell, and a linear head. All but the head may be `shared`'s."""
 
-
-class SiLU(nn.Module):
-    def forward(self, values: Tensor) -> Tensor:
-        return values * values.sigmoid()
-
-
-ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "leaky_relu": LeakyReLU, "elu": ELU, "silu": SiLU}
-
-
-def linear(inputs: int, outputs: int, gain: float, initialization: str, generator: torch.Generator) -> nn.Linear:
-    """A layer whose weights come from `generator` alone. Only orthogonal weights use `gain`."""
-    with torch.random.fork_rng(devices=[]):
-        layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.bias)
-    if initialization == "orthogonal":
-        nn.init.orthogonal_(layer.weight, gain, generator=generator)  # type: ignore[arg-type]
-    elif initialization == "glorot":
-        nn.init.xavier_uniform_(layer.weight, generator=generator)
-    else:  # Kaiming-uniform as torch's own layers have it: weights and biases within 1 / sqrt(inputs)
-        for parameter in layer.parameters():
-            nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator=generator)
-    return layer
-
-
-class Perceptron(nn.Module):
-    """Hidden layers (`body`, which may be another network's) and a linear `head`."""
-
-    def __init__(
-        self,
-        sizes: Sequence[int],
-        activation: str,
-        initialization: str,
-        generator: torch.Generator,
-        head_gain: float = 1.0,
-        body: nn.Sequential | None = None,
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, outputs: int, head_gain: float = 1.0, takes_actions: bool = False, shared: "Network | None" = None) -> None:
         super().__init__()
-        if body is None:
-            layers = [linear(*pair, math.sqrt(2), initialization, generator) for pair in pairwise(sizes[:-1])]
-            body = nn.Sequential(*(part for layer in layers for part in (layer, ACTIVATIONS[activation]())))
-        self.body = body
-        self.head = linear(sizes[-2], sizes[-1], head_gain, initialization, generator)
+        architecture, initializer = blueprint.architecture, blueprint.initializer
+        self.encoder: nn.Module
+        self.body: nn.Module
+        self.cell: Recurrent | None = None
+        if shared:
+            self.encoder, self.body, self.cell, self.width = shared.encoder, shared.body, shared.cell, shared.width
+        else:
+            self.encoder, features = make_encoder(blueprint.observations, architecture["encoder"], initializer)
+            sizes = [features + takes_actions * blueprint.actions.size, *architecture["hidden_sizes"]]
+            layers = [initializer.linear(*pair) for pair in pairwise(sizes)]
+            self.body = nn.Sequential(*(part for layer in layers for part in (layer, ACTIVATIONS[architecture["activation"]]())))
+            self.width: int = sizes[-1]
+            if (memory := architecture.get("recurrent")) and memory["cell"]:
+                inputs = self.width + context_size(blueprint.actions.feature_size, memory["feed_last"]) - 1
+                self.cell, self.width = Recurrent(memory["cell"], inputs, memory["size"], initializer), memory["size"]
+        self.head = initializer.linear(self.width, outputs, head_gain)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.head(self.body(inputs))
+    def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
+        """For networks without a cell."""
+        features = self.encoder(observations)
+        outputs: Tensor = self.head(self.body(features if actions is None else torch.cat([features, actions], 1)))
         return outputs
 
+    def states(self, observations: Tensor, context: Tensor, state: Tensor, length: int = 1) -> Tensor:
+        """The cell's state after each sample. Samples come in sequences of `length`, of whose states only the first is read."""
+        assert self.cell is not None
+        inputs = torch.cat([self.body(self.encoder(observations)), context[:, 1:]], 1)
+        inputs, starts, state = (part.reshape(len(part) // length, length, -1) for part in (inputs, context[:, :1], state))
+        states: Tensor = self.cell(inputs, starts, state[:, 0])
+        return states.flatten(0, 1)
 
-class Actor(nn.Module):
-    """Normalised observations in, a distribution over actions out."""
+    def read(self, states: Tensor) -> Tensor:
+        outputs: Tensor = self.head(states[:, : self.width])
+        return outputs
 
-    def __init__(
-        self,
-        observation_size: int,
-        action_space: spaces.Space[object],
-        hidden_sizes: Sequence[int],
-        activation: str,
-        initialization: str = "kaiming",
-        generator: torch.Generator | None = None,
-    ) -> None:
-        super().__init__()
-        self.action_space = action_space
-        self.output_size = spaces.flatdim(action_space)
-        sizes = [observation_size, *hidden_sizes, self.output_size]
-        self.network = Perceptron(sizes, activation, initialization, generator or torch.Generator(), head_gain=0.01)
-        self.log_std = nn.Parameter(torch.zeros(self.output_size), requires_grad=isinstance(action_space, spaces.Box))
-        self.kind = type(self.distribution(self.log_std.detach(), self.log_std))
-
-    def distribution(self, outputs: Tensor, log_std: Tensor) -> Distribution:
-        space = self.action_space
-        if isinstance(space, spaces.Discrete):
-            return Categorical(outputs, [int(space.n)])
-        if isinstance(space, spaces.MultiDiscrete):
-            return Categorical(outputs, space.nvec.ravel().tolist())
-        return Bernoulli(outputs) if isinstance(space, spaces.MultiBinary) else Gaussian(outputs, log_std)
-
-    def forward(self, observations: Tensor) -> Distribution:
-        return self.distribution(self.network(observations), self.log_std)
+    def on(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
+        """The outputs for a batch's samples, with or without a cell. `state` and `prefix` choose among its fields."""
+        observations = getattr(batch, f"{prefix}observations")
+        if self.cell is None:
+            return self.forward(observations)
+        return self.read(self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length))
 
 
 class Weights:
@@ -114,15 +87,23 @@ class Weights:
         return [piece.reshape(-1) for piece in pieces]
 
 
-def flatten(first: nn.Module, second: nn.Module) -> tuple[Weights, Weights]:
-    """Move two networks into one vector. Shared layers lie in the middle, so each network is one slice."""
-    firsts, seconds = ({item: None for item in module.parameters() if item.requires_grad} for module in (first, second))
-    ordered = sorted(firsts | seconds, key=lambda parameter: (parameter in seconds) - (parameter in firsts))
+def flatten(*modules: nn.Module) -> list[Weights]:
+    """Move one or two networks into one vector. Shared layers lie in the middle, so each network is one slice."""
+    groups = [{item: None for item in module.parameters() if item.requires_grad} for module in modules]
+    ordered = sorted(groups[0] | groups[-1], key=lambda parameter: (parameter in groups[-1]) - (parameter in groups[0]))
     vector = torch.cat([parameter.detach().reshape(-1) for parameter in ordered])
     for parameter, piece in zip(ordered, vector.split([parameter.numel() for parameter in ordered])):
         parameter.data = piece.view_as(parameter)
-    first_size, second_size = (sum(parameter.numel() for parameter in group) for group in (firsts, seconds))
-    return (
-        Weights(ordered[: len(firsts)], vector[:first_size]),
-        Weights(ordered[-len(seconds) :], vector[-second_size:]),
-    )
+    first, last = (sum(parameter.numel() for parameter in group) for group in (groups[0], groups[-1]))
+    return [Weights(ordered[: len(groups[0])], vector[:first]), Weights(ordered[-len(groups[-1]) :], vector[-last:])][: len(modules)]
+
+
+class Target(Stateful):
+    """A copy of a network that trails it."""
+
+    def __init__(self, module: nn.Module, weights: Weights) -> None:
+        self.module: Any = copy.deepcopy(module)
+        self._source, self._vector = weights.vector, flatten(self.module)[0].vector
+
+    def follow(self, rate: float) -> None:
+        self._vector.lerp_(self._source, rate)

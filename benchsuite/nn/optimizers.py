@@ -19,7 +19,7 @@ class Optimizer(Stateful, ABC):
         self.steps = 0
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self._weights, self._epsilon, self._max_norm = weights, epsilon, max_norm
-        self._gradient, self._scalars = torch.zeros_like(weights), torch.ones(2)
+        self._gradient, self._scalars = torch.zeros(len(weights)), torch.ones(2)
         self._inputs = self._gradient.numpy(), self._scalars.numpy()
         self._program = make_program(self._descend, traced)
 
@@ -30,10 +30,10 @@ class Optimizer(Stateful, ABC):
         self._program()
 
     def _descend(self) -> Tensor:
-        gradient, (rate, epsilon) = self._gradient, self._scalars
+        gradient, (rate, epsilon) = self._gradient.to(self._weights.device), self._scalars.to(self._weights.device)
         if self._max_norm is not None:
             gradient = gradient * (self._max_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1)
-        return self._weights.sub_(rate * self.direction(gradient, epsilon))
+        return self._weights.sub_(rate * self.direction(gradient, epsilon))[:1]  # nobody reads it, and from a GPU it is copied
 
     def scalars(self, rate: float) -> tuple[float, float]:
         """This step's rate and epsilon."""

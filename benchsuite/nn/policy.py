@@ -1,4 +1,4 @@
-"""A policy: a network with its normaliser and spaces. It acts in training, in evaluation and after loading."""
+"""A policy: an actor with its normaliser and spaces. It acts in training, in evaluation and after loading."""
 
 import os
 from collections.abc import Callable
@@ -8,10 +8,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from benchsuite.data.memory import Memory, context_size
 from benchsuite.data.normalizers import ObservationNormalizer
 from benchsuite.data.state import Stateful
+from benchsuite.envs.source import callable_name
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
-from benchsuite.nn.networks import Actor
+from benchsuite.errors import BadInput
+from benchsuite.nn.actors import ACTORS
+from benchsuite.nn.layers import Initializer
+from benchsuite.nn.networks import Blueprint
 from benchsuite.nn.tracing import Program, make_program
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
@@ -20,64 +25,101 @@ Array = NDArray[Any]
 
 
 class Policy(Stateful):
-    def __init__(
-        self,
-        observations: ObservationLayout,
-        actions: ActionLayout,
-        architecture: dict[str, Any],
-        generator: torch.Generator | None = None,
-        traced: bool = True,
-    ) -> None:
-        self.observations, self.actions = observations, actions
-        self.network = Actor(observations.size, actions.space, **architecture, generator=generator)
-        self.normalizer = ObservationNormalizer(observations.size)
-        self._architecture, self._traced = architecture, traced
-        self._programs: dict[int, tuple[Program, Array, Array]] = {}
+    def __init__(self, blueprint: Blueprint, traced: bool = True, device: str = "cpu") -> None:
+        self.observations, self.actions = blueprint.observations, blueprint.actions
+        self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device)
+        self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
+        self._architecture, self._traced, self._device = blueprint.architecture, traced, device
+        self._programs: dict[int, tuple[Program, list[Array]]] = {}
+        self.reset()
 
-    def act(self, observation: Any) -> Any:
-        """The deterministic action for one raw observation."""
-        return self.actions.to_env(self.decide(self.observations.flatten([observation])))[0]
+    def act(self, observation: Any, reward: float = 0.0) -> Any:
+        """The deterministic action for one raw observation. Only a policy that is fed the last reward needs `reward`."""
+        return self._player(self.observations.flatten([observation]), np.array([reward]))[0]
 
-    def decide(self, observations: Array, noise: Array | float = 0.0) -> Array:
-        """The network's actions for rows of flat observations. The next call overwrites them."""
-        if (rows := len(observations)) not in self._programs:
-            inputs, noises = torch.zeros(rows, self.observations.size), torch.zeros(rows, self.network.output_size)
-            with torch.no_grad():
-                program = make_program(lambda: self.network(inputs).sample(noises), self._traced)
-            self._programs[rows] = program, inputs.numpy(), noises.numpy()
-        program, input_array, noise_array = self._programs[rows]
-        self.normalizer(observations, input_array)
-        noise_array[...] = noise
-        return program()
-
-    def noise(self, generator: np.random.Generator, *shape: int) -> Array:
-        """What `decide` needs to sample."""
-        return self.network.kind.noise(generator, (*shape, self.network.output_size))
+    def reset(self) -> None:
+        """Make a recurrent policy forget. Call it before each episode."""
+        self._player = self.player()
 
     def player(self, generator: np.random.Generator | None = None) -> Callable[[Array, Array], Array]:
         """For episodes that start together: from observations and last rewards to the env's actions. It samples if given a generator."""
+        memory: Memory | None = None
+        actions = np.zeros(0)
 
         def play(observations: Array, rewards: Array) -> Array:
-            return self.actions.to_env(self.decide(observations, self.noise(generator, len(observations)) if generator else 0.0))
+            nonlocal memory, actions
+            if memory:
+                memory.advance(actions, rewards, [])
+            memory = memory or self.new_memory(len(observations))
+            actions = self.decide(observations, self.noise(generator, len(observations)) if generator else 0.0, memory).copy()
+            return self.actions.to_env(actions)
 
         return play
 
+    def new_memory(self, envs: int) -> Memory | None:
+        if (cell := self.actor.network.cell) is None:
+            return None
+        size = context_size(self.actions.feature_size, self._architecture["recurrent"]["feed_last"])
+        return Memory(envs, cell.state_size, size, self.actions.features)
+
+    def noise(self, generator: np.random.Generator, *shape: int) -> Array:
+        """What `decide` needs to sample."""
+        return self.actor.noise(generator, (*shape, self.actor.noise_size))
+
+    def decide(self, observations: Array, noise: Array | float = 0.0, memory: Memory | None = None) -> Array:
+        """The actor's actions for rows of flat observations. The next call overwrites them. It moves `memory.state` on."""
+        if (rows := len(observations)) not in self._programs:
+            self._programs[rows] = self._build(rows, memory)
+        program, inputs = self._programs[rows]
+        self.normalizer(observations, inputs[0])
+        inputs[1][...] = noise
+        if memory is None:
+            return program()
+        inputs[2][...], inputs[3][...] = memory.context, memory.state
+        result = program()
+        memory.state[...] = result[:, self.actions.size :]
+        return result[:, : self.actions.size]
+
+    def _build(self, rows: int, memory: Memory | None) -> tuple[Program, list[Array]]:
+        arrays = [self.observations.zeros(rows), np.zeros((rows, self.actor.noise_size), np.float32)]
+        arrays += [memory.context.copy(), memory.state.copy()] if memory else []
+        tensors, actor = list(map(torch.from_numpy, arrays)), self.actor
+
+        def choose() -> torch.Tensor:
+            observations, noise, *recalled = (tensor.to(self._device) for tensor in tensors)
+            with torch.no_grad():
+                if not recalled:
+                    return actor.choose(actor.network(observations), noise)
+                states = actor.network.states(observations, *recalled)  # type: ignore[arg-type]
+                return torch.cat([actor.choose(actor.network.read(states), noise).float(), states], 1)
+
+        return make_program(choose, self._traced), arrays
+
     def export(self) -> dict[str, Any]:
+        """Plain data. Of a user's encoder it has the name, and those arguments that are plain data."""
+        encoder = self._architecture["encoder"]
+        kwargs = {name: value for name, value in encoder["kwargs"].items() if archive.storable(value)}
+        encoder = encoder | {"module": encoder["module"] and callable_name(encoder["module"]), "kwargs": kwargs}
         return {
             "format": FORMAT,
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
-            "architecture": self._architecture,
+            "architecture": self._architecture | {"encoder": encoder},
             "state": self.state_dict(),
         }
 
 
-def load_policy(run: str | os.PathLike[str]) -> Policy:
-    """The final policy of a run folder, or the policy in a checkpoint. It runs no code from the file."""
+def load_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None = None) -> Policy:
+    """The final policy of a run folder, or the one in a checkpoint. It runs no code from the file, so pass your own `encoder` back."""
     path = policy_path(run)
     saved = archive.load(path)["policy"]
     check_format(saved, path)
+    architecture = saved["architecture"]
+    if name := architecture["encoder"]["module"]:
+        if encoder is None:
+            raise BadInput(f"This policy has your own encoder. Pass it back: load_policy(path, encoder={name}), or use Model.eval().")
+        architecture["encoder"]["module"] = encoder
     layouts = ObservationLayout(build_space(saved["observation_space"])), ActionLayout(build_space(saved["action_space"]))
-    policy = Policy(*layouts, saved["architecture"])
-    policy.load_state_dict({name: saved["state"][name] for name in ("network", "normalizer")})
+    policy = Policy(Blueprint(*layouts, architecture, Initializer()))
+    policy.load_state_dict(saved["state"])
     return policy

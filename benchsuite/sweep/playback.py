@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,8 @@ def play_back(
             if isinstance(value, str) and re.search(r"\(hidden\)|#[0-9a-f]{8}$", value):
                 raise BadInput(f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval().")
         kwargs = {"source": saved.file, "env": resolve_env(saved.env), "registry": registry, "settings": settings, **options}
+        encoder = saved.settings.get("encoder", {}).get("module")  # from a file it is only a name
+        kwargs["encoder"] = partial(encoder, **saved.settings["encoder"]["kwargs"]) if callable(encoder) else None
         kwargs["seed"] = saved.seed if seed is None else whole_number("seed", seed, 0)
         for name, path, suffixes in (("trajectories", trajectories, [".npz"]), ("video", video, [".mp4", ".gif"])):
             if path is not None:

@@ -1,5 +1,11 @@
-"""A run's checkpoints: the newest few, which resume it, and the best policy by evaluation score."""
+"""A run's checkpoints: the newest few, which resume it, and the best policy by evaluation score.
 
+A replay buffer is saved apart, as a segment per epoch and rank that never changes. A checkpoint needs the last few of them.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +16,46 @@ from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import read_rows
 
 
+def epoch_of(path: Path) -> int:
+    return int(path.stem.split("_")[1])
+
+
 class Checkpoints:
-    def __init__(self, run: RunDirectory, keep: int) -> None:
-        self.run, self.keep, self.folder = run, keep, run.checkpoint_folder
+    def __init__(self, run: RunDirectory, keep: int, segment_epochs: int) -> None:
+        self.run, self.keep, self.segment_epochs = run, keep, segment_epochs
+        self.folder, self.segment_folder = run.checkpoint_folder, run.checkpoint_folder / "replay"
+        self.synced = 0  # the epoch up to which segments are on the disk
 
     def paths(self) -> list[Path]:
         """Newest first."""
-        return sorted(self.folder.glob("epoch_*.safetensors"), reverse=True)
+        return sorted(self.folder.glob("epoch_[0-9]*.safetensors"), reverse=True)
 
     def newest(self) -> dict[str, Any] | None:
-        """The newest one that is whole and that `progress.csv` reaches. Newer ones are removed."""
+        """The newest one that is whole, with its segments, and that `progress.csv` reaches. Newer ones are removed."""
         for path in self.paths():
             try:
                 checkpoint: dict[str, Any] = archive.load(path)
-                if len(read_rows(self.run.progress_file)) >= checkpoint["epoch"]:
-                    return checkpoint
-                note(f"progress.csv ends before {path.name}. Going back further.")
-            except BadInput as error:
+                if len(read_rows(self.run.progress_file)) < checkpoint["epoch"]:
+                    raise BadInput(f"progress.csv ends before {path.name}")
+                for rank in range(0 if checkpoint["stop_reason"] else len(checkpoint["ranks"])):
+                    for _ in self.segments(checkpoint["epoch"], rank):
+                        pass
+                self.synced = checkpoint["epoch"]
+                return checkpoint
+            except (BadInput, FileNotFoundError) as error:
                 note(f"{error}. Going back further.")
             path.unlink()
         return None
 
     def save(self, checkpoint: dict[str, Any]) -> None:
+        segments = list(self.segment_folder.glob("epoch_*"))
+        for path in (path for path in segments if self.synced < epoch_of(path) <= checkpoint["epoch"]):
+            with open(path, "ab") as file:
+                os.fsync(file.fileno())
         self._write(f"epoch_{checkpoint['epoch']:09}", checkpoint)
-        for path in self.paths()[self.keep :]:
+        self.synced, paths = checkpoint["epoch"], self.paths()
+        unneeded = epoch_of(paths[: self.keep][-1]) - self.segment_epochs
+        for path in (*paths[self.keep :], *(path for path in segments if epoch_of(path) <= unneeded)):
             path.unlink()
 
     def save_best(self, content: dict[str, Any]) -> None:
@@ -43,3 +65,18 @@ class Checkpoints:
         self.run.check_claim()
         self.folder.mkdir(exist_ok=True)
         archive.save(self.folder / f"{name}.safetensors", content)
+
+    def _segment_path(self, epoch: int, rank: int) -> Path:
+        return self.segment_folder / f"epoch_{epoch:09}_rank_{rank}.safetensors"
+
+    def save_segment(self, epoch: int, rank: int, segment: dict[str, Any]) -> None:
+        self.segment_folder.mkdir(parents=True, exist_ok=True)
+        archive.save(self._segment_path(epoch, rank), segment, durable=False)
+
+    def segments(self, epoch: int, rank: int) -> Iterator[dict[str, Any]]:
+        """Those that the checkpoint of `epoch` needs, oldest first."""
+        return (archive.load(self._segment_path(earlier, rank)) for earlier in range(max(0, epoch - self.segment_epochs) + 1, epoch + 1))
+
+    def drop_segments(self) -> None:
+        """A finished run has no more use for its replay buffer, which can be gigabytes."""
+        shutil.rmtree(self.segment_folder, ignore_errors=True)

@@ -15,8 +15,7 @@ from benchsuite.envs.vector import VectorEnv
 from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
-from benchsuite.experiment.variant import Variant
-from benchsuite.nn.policy import load_policy
+from benchsuite.experiment.variant import Variant, file_digest
 from benchsuite.nn.tracing import note
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
@@ -49,7 +48,7 @@ class Trainer:
         target = variant.code.algorithm.target
         kind = resolve_name(target) if isinstance(target, str) else target
         self.algorithm: Algorithm = kind(Setup(settings, simulator.observations, simulator.actions, ranks, seed))
-        self.checkpoints = Checkpoints(run, settings.keep_checkpoints)
+        self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs)
         self.record: dict[str, Any] = {"epoch": 0, "wall_time": 0.0, "best": None, "stop_reason": None, "evaluation": []}
         self.unsaved: dict[str, Any] | None = None  # the last finished epoch, kept in case the run is stopped
 
@@ -70,7 +69,8 @@ class Trainer:
         if self.leads:
             self.run.check_claim()
             archive.save(self.run.policy_file, self.weights())
-        return Ending(self.envs.steps, self.record["stop_reason"], self.record["evaluation"])
+            self.checkpoints.drop_segments()
+        return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])
 
     def run_epoch(self, epoch: int) -> None:
         settings, algorithm, envs, clock = self.settings, self.algorithm, self.envs, time.perf_counter
@@ -103,6 +103,8 @@ class Trainer:
             evaluation = self.evaluate(row)
         row["wall_time"] = time.perf_counter() - self.started
         self.record |= {"epoch": epoch, "wall_time": row["wall_time"], "stop_reason": stop_reason, "evaluation": evaluation}
+        if self.algorithm.segment_epochs and not stop_reason:
+            self.checkpoints.save_segment(epoch, self.ranks.rank, self.algorithm.segment())
         states = self.ranks.gather({"algorithm": self.algorithm.state_dict(), "envs": self.envs.state_dict()})
         if self.leads:
             # In this order a stop at any moment is safe: resuming drops the rows that are past the checkpoint.
@@ -152,18 +154,21 @@ class Trainer:
             self.record = {name: checkpoint[name] for name in self.record}
             state = checkpoint["ranks"][self.ranks.rank]
             self.algorithm.load_state_dict(state["algorithm"])
-            lost = [] if checkpoint["stop_reason"] else self.envs.load_state_dict(state["envs"])
-            self.envs.steps = state["envs"]["steps"]
-            self.algorithm.forget_episodes(lost)
-            if (count := sum(self.ranks.all(len(lost)))) and self.leads:
-                note(f"The env is not repeatable: {count} open episodes start again, so this run differs from an undisturbed one.")
-                restarts = self.run.recorded_status().get("restarted_episodes", 0)
-                self.run.update_status(exact_resume=False, restarted_episodes=restarts + count)
+            if not checkpoint["stop_reason"]:
+                self.carry_on(state["envs"])
         elif self.settings.init_from:
-            self.start_from(Path(self.settings.init_from))
+            if file_digest(path := Path(self.settings.init_from)) != self.variant.start_digest:
+                raise BadInput(f"{path}, which init_from names, has changed since compile(). Compile again.")
+            start = archive.load(path)
+            self.algorithm.take_weights(start["policy"]["state"], start["networks"])
         if self.leads:
             hyperparameters = dotted(self.variant.recorded) | {"seed": self.seed}
             self.progress = Progress(self.run, self.record["epoch"], hyperparameters if self.settings.tensorboard else None)
 
-    def start_from(self, path: Path) -> None:
-        self.algorithm.take_weights(load_policy(path), archive.load(path)["networks"])
+    def carry_on(self, envs: dict[str, Any]) -> None:
+        for segment in self.checkpoints.segments(self.record["epoch"], self.ranks.rank):
+            self.algorithm.load_segment(segment)
+        self.algorithm.forget_episodes(lost := self.envs.load_state_dict(envs))
+        if (count := sum(self.ranks.all(len(lost)))) and self.leads:
+            note(f"The env is not repeatable: {count} open episodes start again, so this run differs from an undisturbed one.")
+            self.run.update_status(exact_resume=False, restarted_episodes=self.run.recorded_status().get("restarted_episodes", 0) + count)

@@ -64,6 +64,7 @@ def play_back(
     registry: dict[str, bytes],
     settings: RunSettings,
     seed: int,
+    encoder: Any,
     steps: int | None = None,
     sample: bool = False,
     trajectories: Path | None = None,
@@ -73,7 +74,7 @@ def play_back(
     """A row per episode: `settings.eval_episodes` of them, or as many as `steps` allow."""
     import_registry(registry)
     seed_globals(seed, 0, 0)
-    policy = load_policy(source)
+    policy = load_policy(source, encoder)
     kwargs = merge(settings.env_kwargs, settings.eval_env_kwargs, {"render_mode": "human" if window else "rgb_array"} if window or video else {})
     watched = steps or trajectories or video or window
     simulator = make_simulator(env, 1 if watched else min(8, settings.eval_episodes), kwargs, settings.max_episode_steps, settings.fast_envs)

@@ -1,5 +1,6 @@
 """A run from claim to publication. This is the function that its task calls."""
 
+import os
 import socket
 import time
 import traceback
@@ -39,6 +40,9 @@ def make_run(variant: Variant, seed: int, ranks: int, folder: Path, git: dict[st
         # The user's process, in the in-process mode, gets its threads back.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        if variant.settings.device == "cuda":  # so that runs repeat there too
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True, warn_only=True)
         cores = sorted(core for part in world.all(allowed_cpus()) for core in part)
         try:
             if leads:

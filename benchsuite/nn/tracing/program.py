@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,21 +23,24 @@ def make_program(function: Callable[[], Tensor], traced: bool = True) -> Program
         try:
             return replay(record(function))
         except Untraceable as reason:
-            note(f"A part of this run is not traced, because {reason}. It runs eagerly, which is slower.")
-    return lambda: function().detach().numpy()
+            note(f"A part of this run is not traced, because {reason}. It runs eagerly.", topic="untraced")
+    return lambda: function().detach().cpu().numpy()
 
 
-@cache
-def note(message: str) -> None:
-    """Tell the user, once."""
-    print(message, file=sys.stderr, flush=True)
+_told: set[str] = set()
+
+
+def note(message: str, topic: str | None = None) -> None:
+    """Tell the user, once per topic."""
+    if (topic or message) not in _told:
+        _told.add(topic or message)
+        print(message, file=sys.stderr, flush=True)
 
 
 def replay(recording: Recording) -> Program:
     assert recording.result is not None
     operations = _needed(recording)
-    if missing := {operation.name for operation in operations} - KERNELS.keys() - {"constant"}:
-        raise Untraceable(f"the fast path has no kernel for {', '.join(sorted(missing))}")
+    check_kernels(operations)
     written = {operation.output.block for operation in operations if operation.in_place}
     last_use = {window.block: index for index, item in enumerate(operations) for window in (*item.inputs(), item.output)}
     last_use[recording.result.block] = len(operations)
@@ -77,6 +79,11 @@ def replay(recording: Recording) -> Program:
         return result
 
     return program
+
+
+def check_kernels(operations: list[Operation]) -> None:
+    if missing := {operation.name for operation in operations} - KERNELS.keys() - {"constant"}:
+        raise Untraceable(f"the fast path has no kernel for {', '.join(sorted(missing))}")
 
 
 def _needed(recording: Recording) -> list[Operation]:

@@ -1,0 +1,125 @@
+"""The networks that choose actions. Noise is an input, and zero noise gives the deterministic action."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from benchsuite.nn.distributions import Bernoulli, Categorical, Distribution, Gaussian
+from benchsuite.nn.networks import Blueprint, Network
+
+
+class Actor(nn.Module):
+    network: Network
+    noise_size: int
+
+    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        """Actions, from the network's outputs."""
+        raise NotImplementedError
+
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> NDArray[Any]:
+        return Gaussian.noise(generator, shape)
+
+
+class StochasticActor(Actor):
+    """Ends in the distribution that suits the action space."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.space = blueprint.actions.space
+        self.noise_size = spaces.flatdim(self.space)
+        self.network = Network(blueprint, self.noise_size, head_gain=0.01)
+        self.log_std = nn.Parameter(torch.zeros(self.noise_size), requires_grad=isinstance(self.space, spaces.Box))
+        self.kind = type(self.distribution(self.log_std.detach()))
+
+    def distribution(self, outputs: Tensor, log_std: Tensor | None = None) -> Distribution:
+        if isinstance(self.space, spaces.Discrete):
+            return Categorical(outputs, [int(self.space.n)])
+        if isinstance(self.space, spaces.MultiDiscrete):
+            return Categorical(outputs, self.space.nvec.ravel().tolist())
+        return Bernoulli(outputs) if isinstance(self.space, spaces.MultiBinary) else Gaussian(outputs, self.log_std if log_std is None else log_std)
+
+    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return self.distribution(outputs).sample(noise)
+
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> NDArray[Any]:
+        return self.kind.noise(generator, shape)
+
+
+class DeterministicActor(Actor):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.noise_size, self.exploration_std = blueprint.actions.size, blueprint.architecture["exploration_std"]
+        self.network = Network(blueprint, self.noise_size, head_gain=0.01)
+
+    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return (outputs.tanh() + noise).clamp(-1, 1)
+
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> NDArray[Any]:
+        return super().noise(generator, shape) * float(self.exploration_std)
+
+
+class SquashedActor(Actor):
+    """A Gaussian whose deviation depends on the observation, passed through tanh."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.noise_size = blueprint.actions.size
+        self.network = Network(blueprint, 2 * self.noise_size, head_gain=0.01)
+
+    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return self.sample(outputs, noise)[0]
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions and their log-probabilities."""
+        mean, log_std = outputs.split(self.noise_size, 1)
+        log_std = log_std.clamp(-20, 2)
+        raw = mean + log_std.exp() * noise
+        log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))  # log(1 - tanh^2), without its cancellation
+        return raw.tanh(), (-0.5 * (noise.square() + math.log(2 * math.pi)) - log_std - log_slope).sum(1)
+
+
+class GreedyActor(Actor):
+    """Takes the action of highest value. Values may be dueling, and distributions over `atoms`."""
+
+    support: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        architecture = blueprint.architecture
+        self.noise_size, self.dueling, self.atoms = spaces.flatdim(blueprint.actions.space), architecture["dueling"], architecture["atoms"]
+        self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
+        self.register_buffer("support", torch.linspace(*architecture["value_range"], self.atoms))
+
+    def estimates(self, outputs: Tensor) -> Tensor:
+        """Of shape (samples, actions, atoms): values if there is one atom, else log-probabilities."""
+        estimates = outputs.reshape(len(outputs), -1, self.atoms)
+        if self.dueling:
+            advantages, value = estimates.split([self.noise_size, 1], 1)
+            estimates = advantages + (value - advantages.mean(1, keepdim=True))
+        return estimates if self.atoms == 1 else estimates.flatten(0, 1).log_softmax(1).view_as(estimates)
+
+    def values(self, estimates: Tensor) -> Tensor:
+        return estimates.squeeze(2) if self.atoms == 1 else estimates.exp() @ self.support
+
+    def of_actions(self, estimates: Tensor, actions: Tensor) -> Tensor:
+        """From (samples, actions, atoms) and (samples, 1), to (samples, atoms)."""
+        chosen = actions == torch.arange(self.noise_size, dtype=actions.dtype, device=actions.device)
+        return (estimates * chosen.to(estimates.dtype)[:, :, None]).sum(1)
+
+    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return (self.values(self.estimates(outputs)) + noise).argmax(1, keepdim=True)
+
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: float = 0.05) -> NDArray[Any]:
+        """With probability `epsilon`, a row gets random bonuses that drown its values."""
+        draws = generator.random((*shape[:-1], shape[-1] + 1))
+        bonuses: NDArray[Any] = draws[..., 1:] * (draws[..., :1] < epsilon) * 1e30
+        return bonuses
+
+
+ACTORS: dict[str, type[Actor]] = {"stochastic": StochasticActor, "deterministic": DeterministicActor, "squashed": SquashedActor, "greedy": GreedyActor}

@@ -1,0 +1,80 @@
+"""From flat observations to features: vectors as they are, images through a CNN, or all through a user's module."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from benchsuite.envs.spaces import Leaf, ObservationLayout
+from benchsuite.errors import BadInput
+from benchsuite.nn.layers import Initializer
+
+# Channels, kernel and stride. The first is that of Mnih et al. (2015), which needs 36 pixels a side.
+LARGE_IMAGES, SMALL_IMAGES = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), ((16, 3, 1), (32, 3, 2))
+
+
+def part_of(observations: Tensor, leaf: Leaf) -> Tensor:
+    """Images are scaled to 0 to 1. Boxes keep their shape, and discrete parts stay one-hot."""
+    part = observations[:, leaf.columns]
+    part = part.reshape(len(part), *leaf.space.shape) if isinstance(leaf.space, spaces.Box) else part
+    return part / 255 if leaf.is_image else part
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, shape: tuple[int, ...], features: int, initializer: Initializer) -> None:
+        super().__init__()
+        self.channels_last = len(shape) > 2 and shape[-1] < shape[-3]
+        sample = self.channels_first(torch.zeros(1, *shape))
+        large, inputs, layers = min(sample.shape[2:]) >= 36, sample.shape[1], []
+        for channels, kernel, stride in LARGE_IMAGES if large else SMALL_IMAGES:
+            layers += [initializer.layer(lambda: nn.Conv2d(inputs, channels, kernel, stride, 0 if large else 1)), nn.ReLU()]  # noqa: B023
+            inputs = channels
+        self.layers = nn.Sequential(*layers, nn.Flatten())
+        self.layers.extend([initializer.linear(self.layers(sample).shape[1], features), nn.ReLU()])
+
+    def channels_first(self, images: Tensor) -> Tensor:
+        """Stacked frames count as channels."""
+        images = images.movedim(-1, -3) if self.channels_last else images
+        return images.reshape(len(images), -1, *images.shape[-2:])
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.layers(self.channels_first(images))
+        return features
+
+
+class StandardEncoder(nn.Module):
+    def __init__(self, layout: ObservationLayout, features: int, initializer: Initializer) -> None:
+        super().__init__()
+        self.leaves = layout.leaves
+        parts = (ImageEncoder(leaf.space.shape or (), features, initializer) if leaf.is_image else nn.Flatten() for leaf in self.leaves)
+        self.parts = nn.ModuleList(parts)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return torch.cat([encode(part_of(observations, leaf)) for leaf, encode in zip(self.leaves, self.parts)], 1)
+
+
+class UsersEncoder(nn.Module):
+    """Hands the module a batch in the observation's own structure."""
+
+    def __init__(self, layout: ObservationLayout, module: nn.Module) -> None:
+        super().__init__()
+        if not isinstance(module, nn.Module):
+            raise BadInput(f"encoder.module must make a torch.nn.Module, but it made {module!r}.")
+        # Acting and learning must compute the same function, row by row, so dropout and batch statistics are off.
+        self.layout, self.module = layout, module.eval()
+
+    def forward(self, observations: Tensor) -> Tensor:
+        features: Tensor = self.module(self.layout.nest(part_of(observations, leaf) for leaf in self.layout.leaves))
+        return features.reshape(len(observations), -1)
+
+
+def make_encoder(layout: ObservationLayout, settings: Mapping[str, Any], initializer: Initializer) -> tuple[nn.Module, int]:
+    """The encoder, and how many features it gives."""
+    encoder: nn.Module = nn.Identity()
+    if settings["module"] is not None:
+        encoder = UsersEncoder(layout, initializer.seeded(lambda: settings["module"](layout.space, **settings["kwargs"])))
+    elif any(leaf.is_image for leaf in layout.leaves):
+        encoder = StandardEncoder(layout, settings["features"], initializer)
+    return encoder, initializer.seeded(lambda: encoder(torch.from_numpy(layout.zeros(2))).shape[1])  # lazy layers get their weights here
