@@ -5,5 +5,9 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["benchsuite*"]), "benchsuite.defaults"],
     package_dir={"benchsuite.defaults": "defaults"},
-    package_data={"benchsuite": ["py.typed"], "benchsuite.defaults": ["*.yaml"], "benchsuite.analysis": ["*.html", "*.js"]},
+    package_data={
+        "benchsuite": ["py.typed"],
+        "benchsuite.defaults": ["*.yaml"],
+        "benchsuite.analysis": ["*.html", "*.js"],
+    },
 )

@@ -1,4 +1,7 @@
-"""Stable-Baselines3's PPO and TRPO as training functions, with that library's own defaults. They need the `bench` extra."""
+"""Stable-Baselines3's PPO and TRPO as training functions, with that library's own defaults.
+
+They need the `bench` extra.
+"""
 
 import numpy as np
 
@@ -14,7 +17,9 @@ def train(algorithm, run):
 
     def after_step(variables, _):
         nonlocal next_row
-        episodes.extend((info["episode"]["r"], info["episode"]["l"]) for info in variables["infos"] if "episode" in info)
+        episodes.extend(
+            (info["episode"]["r"], info["episode"]["l"]) for info in variables["infos"] if "episode" in info
+        )
         if model.num_timesteps >= next_row:
             means = np.mean(episodes, 0) if episodes else (None, None)
             run.log({"train/return": means[0], "train/length": means[1]}, steps=model.num_timesteps)

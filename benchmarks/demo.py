@@ -10,11 +10,19 @@ parser.add_argument("--log-dir", default="runs/demo")
 parser.add_argument("--output", default="demo.png")
 arguments = parser.parse_args()
 
-env, settings = "HopperBulletEnv-v0", {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4}
+env, settings = (
+    "HopperBulletEnv-v0",
+    {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4},
+)
 grid = Model("ppo", env, arguments.log_dir).compile(num_runs=3, param_grid={"actor.lr": [3e-5, 1e-3]}, **settings).fit()
 ranks = min(2, Scheduler().num_cores)
-with_mpi = Model("ppo", env, arguments.log_dir, seed=3).compile(cores_per_run=ranks, actor={"lr": 1e-3}, **settings).fit()
+with_mpi = (
+    Model("ppo", env, arguments.log_dir, seed=3).compile(cores_per_run=ranks, actor={"lr": 1e-3}, **settings).fit()
+)
 
 results = grid + with_mpi  # ranks are no setting, so that run is a fourth seed of its variant
 results.plot(arguments.output)
-print(f"\n{results}\n\n{results.compare()[['a', 'b', 'difference', 'verdict']].to_string(index=False)}\n\nWrote {arguments.output}")
+print(
+    f"\n{results}\n\n{results.compare()[['a', 'b', 'difference', 'verdict']].to_string(index=False)}\n\nWrote "
+    f"{arguments.output}"
+)

@@ -39,10 +39,19 @@ def epoch_steps(total_steps: int) -> int:
     return min(STEPS_PER_EPOCH, max(64, int(total_steps) // 10))
 
 
-def tasks(grids: list[dict], runs: int, log_dir: str, env_id: str, total_steps: int, name: str | None = None) -> list[Task]:
+def tasks(
+    grids: list[dict], runs: int, log_dir: str, env_id: str, total_steps: int, name: str | None = None
+) -> list[Task]:
     """The study's settings under each of `grids`, on each env. A grid's own keys win."""
     points = []
     for env in envs(env_id):
         points += [{"env": [env], "scale_rewards": [env not in MANIPULATION], **grid} for grid in grids]
     model = Model("iwpg", envs(env_id), log_dir, name=name)
-    return model.compile(runs, param_grid=points, defaults=False, total_steps=total_steps, steps_per_epoch=epoch_steps(total_steps), **SETTINGS).tasks
+    return model.compile(
+        runs,
+        param_grid=points,
+        defaults=False,
+        total_steps=total_steps,
+        steps_per_epoch=epoch_steps(total_steps),
+        **SETTINGS,
+    ).tasks

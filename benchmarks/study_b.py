@@ -12,7 +12,12 @@ TRUST_REGIONS = [
 ]
 
 
-def create_tasks(number_of_runs: int = 4, log_dir: str = "runs/study_b", env_id: str = "HopperBulletEnv-v0", total_steps: int = study.TOTAL_STEPS) -> list[Task]:
+def create_tasks(
+    number_of_runs: int = 4,
+    log_dir: str = "runs/study_b",
+    env_id: str = "HopperBulletEnv-v0",
+    total_steps: int = study.TOTAL_STEPS,
+) -> list[Task]:
     grids = [{"advantage": ["one_step", "gae", "vtrace"], **region} for region in TRUST_REGIONS]
     return study.tasks(grids, number_of_runs, log_dir, env_id, total_steps)
 

@@ -14,7 +14,12 @@ CHANGES = [
 ]
 
 
-def create_tasks(number_of_runs: int = 4, log_dir: str = "runs/study_c", env_id: str = "HopperBulletEnv-v0", total_steps: int = study.TOTAL_STEPS) -> list[Task]:
+def create_tasks(
+    number_of_runs: int = 4,
+    log_dir: str = "runs/study_c",
+    env_id: str = "HopperBulletEnv-v0",
+    total_steps: int = study.TOTAL_STEPS,
+) -> list[Task]:
     return study.tasks([study.GRID | change for change in CHANGES], number_of_runs, log_dir, env_id, total_steps)
 
 

@@ -6,21 +6,40 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benchsuite.analysis.loading import load_results
     from benchsuite.analysis.results import Results
+    from benchsuite.cluster.slurm import Slurm
     from benchsuite.errors import BadInput, RunsFailed
+    from benchsuite.experiment.callbacks import Callback
     from benchsuite.experiment.defaults import get_defaults
     from benchsuite.model import Model
-    from benchsuite.scheduling import Scheduler, Task
     from benchsuite.nn.policy import load_policy
+    from benchsuite.scheduling import Scheduler, Task
+    from benchsuite.search import Range
 
-__all__ = ["BadInput", "Model", "Results", "RunsFailed", "Scheduler", "Task", "get_defaults", "load_policy", "load_results"]
+__all__ = [
+    "BadInput",
+    "Callback",
+    "Model",
+    "Range",
+    "Results",
+    "RunsFailed",
+    "Scheduler",
+    "Slurm",
+    "Task",
+    "get_defaults",
+    "load_policy",
+    "load_results",
+]
 
 # Names load on first use: pandas and torch take seconds that `--help` and workers should not pay.
 _HOMES = {
     "BadInput": "errors",
+    "Callback": "experiment.callbacks",
     "Model": "model",
+    "Range": "search",
     "Results": "analysis.results",
     "RunsFailed": "errors",
     "Scheduler": "scheduling",
+    "Slurm": "cluster.slurm",
     "Task": "scheduling",
     "get_defaults": "experiment.defaults",
     "load_policy": "nn.policy",

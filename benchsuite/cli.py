@@ -1,6 +1,10 @@
 """The `benchsuite` command. Each command imports what it needs, so that `--help` is quick."""
 
+import re
+import shutil
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,8 +32,15 @@ def option(*names: str, help: str, metavar: str | None = None) -> Any:
 NumRuns = Annotated[int | None, option("--num-runs", help="Seeds per variant.")]
 NumCores = Annotated[int | None, option("--num-cores", help="Cores to use. By default, all.")]
 LogDir = Annotated[str | None, option("--log-dir", help="Where runs go. By default, runs/.")]
-Assignments = Annotated[list[str] | None, option("--set", help="Change a setting. Repeat it for more.", metavar="KEY=VALUE")]
+Assignments = Annotated[
+    list[str] | None, option("--set", help="Change a setting. Repeat it for more.", metavar="KEY=VALUE")
+]
 DryRun = Annotated[bool, option("--dry-run", help="Print the plan and stop.")]
+SlurmOption = Annotated[
+    str | None,
+    option("--slurm", help="Run on Slurm, as in partition=cpu,nodes=4,time=12:00:00.", metavar="KEY=VALUE,..."),
+]
+Detach = Annotated[bool, option("--detach", help="Submit to Slurm and return at once.")]
 Folders = Annotated[list[Path], typer.Argument(help="Log folders, score tables or bundles.", metavar="DIR...")]
 Where = Annotated[list[str] | None, option("--where", help="Keep only the runs that match.", metavar="KEY=A,B")]
 ForeignAlg = Annotated[str | None, option("--alg", help="The algorithm of other tools' logs.")]
@@ -56,20 +67,38 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def execute(tasks: "list[Task] | Any", num_cores: int | None, dry_run: bool, in_process: bool = False) -> None:
-    from benchsuite.analysis.loading import load_runs
-    from benchsuite.sweep import RunTask, run_sweep
-    from benchsuite.sweep.plan import describe_plan
+def use_cluster(slurm: str | None) -> None:
+    from benchsuite.cluster.slurm import Slurm
+    from benchsuite.experiment.trees import nest
+    from benchsuite.model import COMMAND_LINE_CLUSTER
 
+    assignments = re.split(r",(?=\s*[\w.-]+=)", slurm) if slurm else []
+    COMMAND_LINE_CLUSTER.set(None if slurm is None else Slurm.from_values(nest(parse(assignments))))
+
+
+def execute(
+    tasks: "Sequence[Task]", num_cores: int | None, dry_run: bool, detach: bool, in_process: bool = False
+) -> None:
+    from benchsuite.analysis.loading import load_runs
+    from benchsuite.cluster.submission import run_on_cluster, submit
+    from benchsuite.model import COMMAND_LINE_CLUSTER, describe
+    from benchsuite.sweep import RunTask, run_sweep
+
+    runs = [task for task in tasks if isinstance(task, RunTask)]
+    cluster = COMMAND_LINE_CLUSTER.get() or next((task.cluster for task in runs if task.cluster), None)
     if dry_run:
-        return print(describe_plan(tasks, num_cores))
-    failures = run_sweep(tasks, num_cores, in_process)
-    if folders := dict.fromkeys(task.run.path for task in tasks if isinstance(task, RunTask)):
-        print(f"\n{load_runs(folders)}")
-    if failures:
-        print(f"\n{failures}", file=sys.stderr)
-        raise typer.Exit(1)
-    return None
+        print(describe(tasks, num_cores, cluster))
+    elif detach:
+        if not cluster:
+            raise BadInput("--detach needs --slurm.")
+        submit(tasks, cluster)
+    else:
+        failures = run_on_cluster(tasks, cluster) if cluster else run_sweep(tasks, num_cores, in_process)
+        if runs:
+            print(f"\n{load_runs(dict.fromkeys(task.run.path for task in runs))}")
+        if failures:
+            print(f"\n{failures}", file=sys.stderr)
+            raise typer.Exit(1)
 
 
 def load(folders: list[Path], where: list[str] | None, *hints: Any) -> "Results":
@@ -88,47 +117,64 @@ def train(
     cores_per_run: Annotated[int | None, option("--cores-per-run", help="MPI ranks per run.")] = None,
     log_dir: LogDir = None,
     assignments: Assignments = None,
-    grid: Annotated[list[str] | None, option("--grid", help="An axis of the grid. Repeat it to cross axes.", metavar="KEY=A,B")] = None,
+    grid: Annotated[
+        list[str] | None, option("--grid", help="An axis of the grid. Repeat it to cross axes.", metavar="KEY=A,B")
+    ] = None,
     seed: Seed = None,
     name: Annotated[str | None, option("--name", help="A label for the experiment.")] = None,
     retries: Annotated[int | None, option("--retries", help="Further attempts for a run that died.")] = None,
     dry_run: DryRun = False,
+    slurm: SlurmOption = None,
+    detach: Detach = False,
 ) -> None:
     """Train algorithms on envs. Run it again to resume."""
     from benchsuite.model import Model
 
+    use_cluster(slurm)
     sys.path.append(str(Path.cwd()))  # for module:Id
     model = Model(alg.split(","), env.split(","), **given(log_dir=log_dir, seed=seed, name=name))
     options = given(num_runs=num_runs, num_cores=num_cores, cores_per_run=cores_per_run, retries=retries)
-    model.compile(**parse(assignments) | options | {"param_grid": parse(grid, as_list=True)})
-    execute(model.tasks, model.num_cores, dry_run, model.in_process)
+    model.compile(**parse(assignments) | options | given(param_grid=parse(grid, as_list=True)))
+    execute(model.tasks, model.num_cores, dry_run, detach, model.in_process)
 
 
 @app.command()
 def run(
-    files: Annotated[list[Path], typer.Argument(help="A script with create_tasks, or YAML or JSON experiment files.", metavar="FILE...")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A script with create_tasks, or YAML or JSON experiment files.", metavar="FILE..."),
+    ],
     alg: Annotated[str | None, option("--alg", help="The algorithm.")] = None,
     env: Annotated[str | None, option("--env", help="The env.")] = None,
     num_runs: NumRuns = None,
     num_cores: NumCores = None,
     log_dir: LogDir = None,
-    total_steps: Annotated[str | None, option("--total-steps", help="A step budget per run, such as 1e5.", metavar="N")] = None,
+    total_steps: Annotated[
+        str | None, option("--total-steps", help="A step budget per run, such as 1e5.", metavar="N")
+    ] = None,
     assignments: Assignments = None,
     dry_run: DryRun = False,
+    slurm: SlurmOption = None,
+    detach: Detach = False,
 ) -> None:
     """Run a create_tasks script or experiment files. Run it again to resume."""
+    from benchsuite.cluster.slurm import Slurm
     from benchsuite.experiment.file import read_experiment
     from benchsuite.model import Model
     from benchsuite.sweep.scripts import tasks_of
 
+    use_cluster(slurm)
     values = parse([*(assignments or ()), *([f"total_steps={total_steps}"] if total_steps else [])])
     if len(files) == 1 and files[0].suffix.lower() == ".py":
         arguments = given(alg=alg, env_id=env, number_of_runs=num_runs, number_of_cores=num_cores, log_dir=log_dir)
-        return execute(tasks_of(files[0], values | arguments), num_cores, dry_run)
-    experiment = read_experiment(files, values | given(algorithms=alg, envs=env, num_runs=num_runs, num_cores=num_cores, log_dir=log_dir))
+        return execute(tasks_of(files[0], values | arguments), num_cores, dry_run, detach)
+    experiment = read_experiment(
+        files, values | given(algorithms=alg, envs=env, num_runs=num_runs, num_cores=num_cores, log_dir=log_dir)
+    )
     with experiment.blamed():
-        model = Model(**experiment.model).compile(**experiment.compile)
-    return execute(model.tasks, model.num_cores, dry_run)
+        cluster = Slurm.from_values(experiment.compile.pop("slurm")) if "slurm" in experiment.compile else None
+        model = Model(**experiment.model).compile(**experiment.compile, cluster=cluster)
+    return execute(model.tasks, model.num_cores, dry_run, detach)
 
 
 @app.command()
@@ -146,6 +192,11 @@ def status(
 
     results = load(folders, where, alg, env, monitor, decimal)
     print(describe_status(results))
+    for folder in (folder for folder in folders if (folder / ".slurm").is_dir() and shutil.which("squeue")):
+        from benchsuite.cluster.submission import queued_jobs
+
+        states = Counter(queued_jobs(folder).values())
+        print(f"Slurm jobs: {', '.join(f'{number} {state.lower()}' for state, number in states.items()) or 'none'}")
     if output:
         results.table(output)
     if any(item.status == "failed" for item in results.records):
@@ -153,10 +204,23 @@ def status(
 
 
 @app.command()
+def cancel(folder: Annotated[Path, typer.Argument(help="The log folder.", metavar="DIR")]) -> None:
+    """Cancel a log folder's Slurm jobs. Their runs resume when they are submitted again."""
+    from benchsuite.cluster import submission
+
+    if not (folder / submission.FOLDER).is_dir():
+        raise BadInput(f"Nothing was submitted to Slurm from {folder}.")
+    print(f"Cancelled {submission.cancel(folder)} jobs.")
+
+
+@app.command()
 def plot(
     folders: Folders,
     output: Annotated[Path, option("-o", "--output", help="A .png, .svg or .pdf file.")] = Path("curves.png"),
-    kind: Annotated[str, option("--kind", help="curves, intervals, aggregate, profiles, distributions, heatmap, effects or timeline.")] = "curves",
+    kind: Annotated[
+        str,
+        option("--kind", help="curves, intervals, aggregate, profiles, distributions, heatmap, effects or timeline."),
+    ] = "curves",
     metric: Annotated[str | None, option("--metric", help="A column of progress.csv, for curves.")] = None,
     x: Annotated[str | None, option("--x", help="steps or wall_time for curves; a setting for a heat map.")] = None,
     y: Annotated[str | None, option("--y", help="The heat map's other setting.")] = None,
@@ -206,10 +270,25 @@ def replay(
     sys.path.append(str(Path.cwd()))
     playing = context.info_name == "play"
     episodes = 1 if playing and episodes is None and steps is None else episodes
-    rows = play_back([Saved.at(run, env)], episodes, steps, sample, seed, trajectories, video, playing and not video, not playing, **parse(assignments))
+    rows = play_back(
+        [Saved.at(run, env)],
+        episodes,
+        steps,
+        sample,
+        seed,
+        trajectories,
+        video,
+        playing and not video,
+        not playing,
+        **parse(assignments),
+    )
     whole = rows[rows.ending != "cut"] if steps else rows
     print(rows.drop(columns=["path", "file"]).to_string(index=False, max_rows=30))
-    print(f"Mean return {whole['return'].mean():,.2f} over {len(whole)} whole episodes." if len(whole) else "No episode ended.")
+    print(
+        f"Mean return {whole['return'].mean():,.2f} over {len(whole)} whole episodes."
+        if len(whole)
+        else "No episode ended."
+    )
     print(*(f"Wrote {path}\n" for path in (rows.file[0], trajectories, video) if path), sep="", end="")
 
 

@@ -1,17 +1,26 @@
 """Model: settings and a grid in, tasks out, results back."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from benchsuite.cluster.estimate import describe_cost
+from benchsuite.cluster.slurm import Slurm
+from benchsuite.cluster.submission import cancel, run_on_cluster, runs_of, submit
 from benchsuite.errors import BadInput, RunsFailed
+from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.grid import Grid
-from benchsuite.experiment.plan import choose_ranks, expand, whole_number
+from benchsuite.experiment.plan import Planner, choose_ranks, whole_number
 from benchsuite.experiment.probe import probe
 from benchsuite.experiment.settings import AlgorithmSettings
+from benchsuite.experiment.variant import Variant
 from benchsuite.runs.provenance import git_state
+from benchsuite.scheduling import Task
+from benchsuite.search import Found, Halving
 from benchsuite.sweep import Locator, RunTask, run_sweep
+from benchsuite.sweep.display import count
 from benchsuite.sweep.plan import describe_plan
 from benchsuite.sweep.running import make_scheduler, unfinished
 from benchsuite.sweep.tasks import check_writable
@@ -22,7 +31,9 @@ if TYPE_CHECKING:
     from benchsuite.analysis.results import Results
 
 STALL_LIMIT = 3600.0
-CONFIRMATION_SEED = 1_000_000
+FRESH_SEEDS = 1_000_000
+COMMAND_LINE_CLUSTER: ContextVar[Slurm | None] = ContextVar("cluster", default=None)
+"""Set by `--slurm`, so that the models in a script are not checked against the login node."""
 
 
 class Model:
@@ -32,7 +43,9 @@ class Model:
     or a class or function that makes an env. Run `i` of each variant has the seed `seed + i`.
     """
 
-    def __init__(self, alg: Any, env: Any, log_dir: str | os.PathLike[str] = "runs", seed: int = 0, name: str | None = None) -> None:
+    def __init__(
+        self, alg: Any, env: Any, log_dir: str | os.PathLike[str] = "runs", seed: int = 0, name: str | None = None
+    ) -> None:
         self.algs, self.envs = (list(item) if isinstance(item, list | tuple) else [item] for item in (alg, env))
         if not self.algs or not self.envs:
             raise BadInput("Model needs at least one algorithm and one env.")
@@ -55,6 +68,8 @@ class Model:
         time_limit: float | None = None,
         stall_limit: float | None = None,
         in_process: bool = False,
+        callbacks: Iterable[Callback] | Callback = (),
+        cluster: Slurm | None = None,
         **overrides: Any,
     ) -> Self:
         """Check all that can be checked before training, and fill `tasks`. It writes nothing.
@@ -69,34 +84,108 @@ class Model:
                 raise BadInput(f"{option} must be a positive number of seconds, not {seconds!r}.")
         if misplaced := overrides.keys() & {"alg", "env", "seed", "log_dir", "name"}:
             raise BadInput(f"Give {min(misplaced)} to Model(...), not to compile().")
-        cores = make_scheduler(num_cores, ()).num_cores
-        if cores_per_run and cores_per_run > cores:
-            raise BadInput(f"cores_per_run is {cores_per_run}, but there are only {cores} cores for that many ranks. Lower it, or raise num_cores.")
+        if not isinstance(cluster, Slurm | None):
+            raise BadInput(f"cluster must be Slurm(...), not {cluster!r}.")
+        cluster = cluster or COMMAND_LINE_CLUSTER.get()
+        if not cluster and (cores_per_run or 1) > (cores := make_scheduler(num_cores, ()).num_cores):
+            raise BadInput(
+                f"cores_per_run is {cores_per_run}, but there are only {cores} cores for that many ranks. "
+                "Lower it, or raise num_cores."
+            )
         check_writable(self.log_dir)
 
-        grid = Grid(param_grid, env=self.envs, alg=self.algs, seed=[self.seed])
-        runs = expand(grid, num_runs, overrides, self.name, defaults, [depends_on] if isinstance(depends_on, str | Path) else depends_on)
+        self.tasks, self.num_runs, self.num_cores, self.cores_per_run = [], num_runs, num_cores, cores_per_run
+        self.in_process, self.cluster = in_process, cluster
+        self._limits = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
+        self._planner = Planner(overrides, self.name, defaults, depends_on, callbacks)
+        runs = self._planner.runs(Grid(param_grid, env=self.envs, alg=self.algs, seed=[self.seed]), num_runs)
+        self.tasks = self._tasks_for(runs, None if in_process else num_cores)
+        return self
+
+    def _tasks_for(self, runs: list[tuple[Variant, int]], named_cores: int | None) -> list[RunTask]:
         variants = list(dict.fromkeys(variant for variant, _ in runs))
-        ranks = {variant: choose_ranks(variant, len(runs), None if in_process else num_cores, cores_per_run) for variant in variants}
-        facts, locator, git = probe(variants, cores, in_process), Locator(), git_state()
+        ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
+        facts, locator, git = (
+            probe(variants, None if self.cluster else self.num_cores, self.in_process),
+            Locator(),
+            git_state(),
+        )
         tasks = []
         for variant, seed in runs:
-            limits: dict[str, Any] = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
+            limits: dict[str, Any] = dict(self._limits)
             if isinstance(variant.settings, AlgorithmSettings):  # these report every step; a function may log rarely
-                limits |= {"stall_limit": stall_limit or STALL_LIMIT, "memory": variant.settings.memory(facts[variant].observation_bytes, facts[variant].stack)}
+                limits["stall_limit"] = limits["stall_limit"] or STALL_LIMIT
+                limits["memory"] = variant.settings.memory(facts[variant].observation_bytes, facts[variant].stack)
             tasks.append(RunTask(variant, seed, self.log_dir, locator, ranks[variant], git, **limits))
-        make_scheduler(num_cores, unfinished(tasks), in_process)
-        self.tasks, self.num_cores, self.in_process = tasks, num_cores, in_process
-        return self
+            tasks[-1].cluster = self.cluster
+        if not self.cluster:
+            make_scheduler(self.num_cores, unfinished(tasks), self.in_process)
+        return tasks
 
     def fit(self, quiet: bool = False) -> "Results":
         """Run what is not finished. If runs failed, raise RunsFailed once all others have ended."""
         return self._run(self._compiled(), quiet)
 
+    def _execute(self, tasks: list[RunTask], quiet: bool) -> str | None:
+        return (
+            run_on_cluster(tasks, self.cluster, quiet)
+            if self.cluster
+            else run_sweep(tasks, self.num_cores, self.in_process, quiet)
+        )
+
     def _run(self, tasks: list[RunTask], quiet: bool) -> "Results":
-        if failures := run_sweep(tasks, self.num_cores, self.in_process, quiet):
+        if failures := self._execute(tasks, quiet):
             raise RunsFailed(failures, self._load(tasks))
         return self._load(tasks)
+
+    def submit(self) -> list[str]:
+        """Hand what is not finished to the cluster, and return the jobs' ids at once."""
+        tasks = self._compiled()
+        if not self.cluster:
+            raise BadInput("submit() needs compile(..., cluster=Slurm(...)). On this machine, use fit().")
+        return submit(tasks, self.cluster)
+
+    def cancel(self) -> int:
+        """Cancel the log folder's cluster jobs, and return how many there were."""
+        return cancel(self.log_dir)
+
+    def search(
+        self,
+        space: Mapping[str, Any],
+        trials: int = 27,
+        sampler: str = "tpe",
+        rungs: int = 3,
+        reduction: int = 3,
+        confirm: int = 5,
+        quiet: bool = False,
+    ) -> Found:
+        """Look for the best settings in `space`, which maps each to a Range or a list. A trial is `num_runs` seeds.
+
+        After each rung the best 1 / `reduction` of the trials go on. The winner is then rerun on `confirm` fresh seeds.
+        """
+        from pandas import DataFrame
+
+        if len({task.variant for task in self._compiled()}) > 1:
+            raise BadInput("A search starts from one algorithm and one env, without a grid.")
+        if rungs != 1 and self.tasks[0].variant.code.algorithm.is_function:
+            raise BadInput("A training function can't be paused, so search it with rungs=1.")
+        seeds, confirm = [task.seed for task in self.tasks], whole_number("confirm", confirm, 0)
+
+        def make_tasks(points: list[dict[str, Any]]) -> list[list[RunTask]]:
+            variants = [self._planner.variant(self.algs[0], self.envs[0], point) for point in points]
+            tasks = self._tasks_for([(variant, seed) for variant in variants for seed in seeds], None)
+            return [tasks[first : first + len(seeds)] for first in range(0, len(tasks), len(seeds))]
+
+        halving = Halving(
+            space, make_tasks, lambda tasks: self._execute(tasks, quiet), sampler, rungs, reduction, self.seed
+        )
+        ranked = halving.search(whole_number("trials", trials, 1))
+        table = DataFrame([trial.point | {"rung": len(trial.values), "value": trial.values[-1]} for trial in ranked])
+        results = self._load([task for trial in ranked for task in trial.tasks])
+        confirmed = self._confirm(ranked[0].tasks, confirm, quiet) if confirm else None
+        return Found(
+            ranked[0].point, table, results, confirmed, sum(run.details.get("steps") or 0 for run in results.records)
+        )
 
     def results(self) -> "Results":
         """This model's runs as they are on disk now."""
@@ -106,15 +195,24 @@ class Model:
         from benchsuite.analysis.loading import load_runs
 
         results = load_runs(task.run.path for task in tasks)
-        results.rerun = self._confirm
+
+        def rerun(winners: "Results", num_runs: int) -> "Results":
+            hashes = {run.details.get("hash") for run in winners.records}
+            return self._confirm(
+                [task for task in tasks if task.variant.hash in hashes],
+                whole_number("num_runs", num_runs, 1),
+                quiet=False,
+            )
+
+        results.rerun = rerun
         return results
 
-    def _confirm(self, winners: "Results", num_runs: int) -> "Results":
-        hashes = {run.details.get("hash") for run in winners.records}
-        chosen = {task.variant: task for task in self.tasks if task.variant.hash in hashes}
-        first, locator = CONFIRMATION_SEED + max(task.seed for task in self.tasks) // CONFIRMATION_SEED * CONFIRMATION_SEED, Locator()
-        seeds = range(first, first + whole_number("num_runs", num_runs, 1))
-        return self._run([task.confirmation(seed, locator) for seed in seeds for task in chosen.values()], quiet=False)
+    def _confirm(self, winners: list[RunTask], num_runs: int, quiet: bool) -> "Results":
+        chosen, locator = {task.variant: task for task in winners}.values(), Locator()
+        first = (max(task.seed for task in winners) // FRESH_SEEDS + 1) * FRESH_SEEDS
+        return self._run(
+            [task.confirmation(seed, locator) for seed in range(first, first + num_runs) for task in chosen], quiet
+        )
 
     def eval(self, episodes: int | None = None, **options: Any) -> "DataFrame":
         """Score every finished policy again, with a row per episode. The runs' own scores stay."""
@@ -122,24 +220,40 @@ class Model:
 
         return play_back([Saved.of_task(task) for task in self._trained()], episodes, **options)
 
-    def play(self, run: int | None = None, episodes: int | None = None, video: str | Path | None = None, **options: Any) -> "DataFrame":
+    def play(
+        self, run: int | None = None, episodes: int | None = None, video: str | Path | None = None, **options: Any
+    ) -> "DataFrame":
         """Show the best run, or `tasks[run]`, in a window, or record it to `video`."""
         from benchsuite.sweep.playback import Saved, play_back
 
-        task = max(self._trained(), key=lambda task: task.run.recorded_status()["score"]) if run is None else self._compiled()[run]
+        task = (
+            max(self._trained(), key=lambda task: task.run.recorded_status()["score"])
+            if run is None
+            else self._compiled()[run]
+        )
         episodes = 1 if episodes is None and "steps" not in options else episodes
         return play_back([Saved.of_task(task)], episodes, video=video, window=video is None, save=False, **options)
 
     def _trained(self) -> list[RunTask]:
-        if tasks := [task for task in self._compiled() if task.run.recorded_status()["status"] == "done" and task.run.policy_file.exists()]:
+        if tasks := [
+            task
+            for task in self._compiled()
+            if task.run.recorded_status()["status"] == "done" and task.run.policy_file.exists()
+        ]:
             return tasks
         raise BadInput("No run has saved a policy yet. Call fit() first. Training functions save none.")
 
     def summary(self) -> None:
-        """Print the plan and its state."""
-        print(describe_plan(self._compiled(), self.num_cores))
+        """Print the plan and its state and, for a cluster, an estimate of its cost."""
+        print(describe(self._compiled(), self.num_cores, self.cluster))
 
     def _compiled(self) -> list[RunTask]:
         if not self.tasks:
             raise BadInput("Call compile() first, as in Model(alg, env).compile().fit().")
         return self.tasks
+
+
+def describe(tasks: Iterable[Task], num_cores: int | None, cluster: Slurm | None) -> str:
+    if cluster:
+        return f"{describe_plan(tasks, count(cluster.nodes, 'Slurm node'))}\n{describe_cost(runs_of(tasks))}"
+    return describe_plan(tasks, count(make_scheduler(num_cores, ()).num_cores, "core"))

@@ -2,7 +2,15 @@
 
 from figures import load
 
-SWITCHES = ["normalize_observations", "normalize_advantages", "scale_rewards", "actor.max_grad_norm", "entropy_bonus", "noise", "actor.anneal_lr"]
+SWITCHES = [
+    "normalize_observations",
+    "normalize_advantages",
+    "scale_rewards",
+    "actor.max_grad_norm",
+    "entropy_bonus",
+    "noise",
+    "actor.anneal_lr",
+]
 
 results, folder = load("study_a", __doc__)
 results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES)

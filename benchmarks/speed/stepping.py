@@ -49,7 +49,10 @@ def main() -> None:
             sys.exit(outcome.error)
         fast, stock = outcome.value
         missed |= fast / stock < TARGETS[outcome.id]
-        print(f"{outcome.id}: {fast:,.0f} steps/s, stock {stock:,.0f}: {fast / stock:.1f}x (target {TARGETS[outcome.id]}x)")
+        print(
+            f"{outcome.id}: {fast:,.0f} steps/s, stock {stock:,.0f}: "
+            f"{fast / stock:.1f}x (target {TARGETS[outcome.id]}x)"
+        )
     sys.exit(missed and not smoke)
 
 

@@ -38,6 +38,7 @@ def ppo(env: str, steps: int, normalize: bool, **targets: float) -> Workload:
     return Workload("ppo", env, 2048, steps, ours, theirs, targets, normalize=normalize)
 
 
+ONE_STEP = {"passes": 1, "optimizer": "rmsprop", "max_grad_norm": 0.5}
 WORKLOADS = {
     "ppo-cartpole": ppo("CartPole-v1", 20_480, False, sb3=4),
     "ppo-hopper": ppo("HopperBulletEnv-v0", 10_240, True, sb3=4),
@@ -56,7 +57,11 @@ WORKLOADS = {
         "CartPole-v1",
         2000,
         30_000,
-        {"rollout_steps": 40, **dict.fromkeys(("actor", "critic"), {"passes": 1, "optimizer": "rmsprop", "max_grad_norm": 0.5})},
+        {
+            "rollout_steps": 40,
+            "actor": ONE_STEP,
+            "critic": ONE_STEP,
+        },
         {"n_steps": 5},
         {"sb3": 3},
     ),
@@ -66,9 +71,15 @@ PEERS = {"sb3": "stable_baselines3"}
 
 def time_benchsuite(work: Workload) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        sizes = {"num_envs": work.num_envs, "steps_per_epoch": work.warm_up, "total_steps": work.steps + 2 * work.warm_up}
+        sizes = {
+            "num_envs": work.num_envs,
+            "steps_per_epoch": work.warm_up,
+            "total_steps": work.steps + 2 * work.warm_up,
+        }
         normalize = dict.fromkeys(("normalize_observations", "scale_rewards"), work.normalize)
-        model = Model(work.alg, work.env, folder).compile(1, 1, defaults=False, eval_episodes=1, **sizes, **normalize, **work.ours)
+        model = Model(work.alg, work.env, folder).compile(
+            1, 1, defaults=False, eval_episodes=1, **sizes, **normalize, **work.ours
+        )
         rows = model.fit(quiet=True).curves.iloc[:-1]  # the last epoch includes an evaluation, which peers don't do
     seconds = rows.wall_time.iloc[-1] - rows.wall_time.iloc[0]
     shares = {part: rows[f"time/{part}"].iloc[1:].sum() / seconds for part in ("env", "act", "update")}
@@ -82,7 +93,14 @@ def time_peer(work: Workload, package: str) -> dict[str, float]:
     import_module("pybullet_envs_gymnasium")
     envs = make_vec_env(work.env, work.num_envs, seed=0, env_kwargs={"render_mode": None})
     algorithm = getattr(import_module("sb3_contrib" if work.alg == "trpo" else package), work.alg.upper())
-    model = algorithm("MlpPolicy", VecNormalize(envs) if work.normalize else envs, seed=0, device="cpu", policy_kwargs=dict(work.policy), **work.theirs)
+    model = algorithm(
+        "MlpPolicy",
+        VecNormalize(envs) if work.normalize else envs,
+        seed=0,
+        device="cpu",
+        policy_kwargs=dict(work.policy),
+        **work.theirs,
+    )
     began = time.perf_counter()
     model.learn(work.warm_up)
     warm, before = time.perf_counter(), model.num_timesteps
@@ -93,7 +111,9 @@ def time_peer(work: Workload, package: str) -> dict[str, float]:
 def measure(work: Workload, side: str) -> dict[str, float]:
     if side == "benchsuite":
         return time_benchsuite(work)
-    (outcome,) = Scheduler(1).fill([Task(side, time_peer, {"work": work, "package": PEERS[side]}, output=os.devnull)]).run()
+    (outcome,) = (
+        Scheduler(1).fill([Task(side, time_peer, {"work": work, "package": PEERS[side]}, output=os.devnull)]).run()
+    )
     if outcome.error:
         sys.exit(outcome.error)
     return outcome.value
@@ -113,14 +133,23 @@ def main() -> None:
         work.steps = work.warm_up if arguments.smoke else work.steps
         sides = ["benchsuite", *(peer for peer in work.targets if find_spec(PEERS[peer]))]
         turns = [{side: measure(work, side) for side in sides} for _ in range(arguments.repeats)]
-        medians = {side: {key: statistics.median(turn[side][key] for turn in turns) for key in turns[0][side]} for side in sides}
+        medians = {
+            side: {key: statistics.median(turn[side][key] for turn in turns) for key in turns[0][side]}
+            for side in sides
+        }
         ours = medians.pop("benchsuite")
         shares = ", ".join(f"{part} {ours[part]:.0%}" for part in ("env", "act", "update"))
-        print(f"{name}: benchsuite {ours['speed']:,.0f} steps/s, warm-up {ours['warm_up']:.1f} s ({shares})", flush=True)
+        print(
+            f"{name}: benchsuite {ours['speed']:,.0f} steps/s, warm-up {ours['warm_up']:.1f} s ({shares})", flush=True
+        )
         for peer, theirs in medians.items():
             ratio, target = ours["speed"] / theirs["speed"], work.targets[peer]
             missed |= ratio < target
-            print(f"  {peer} {theirs['speed']:,.0f} steps/s, warm-up {theirs['warm_up']:.1f} s: {ratio:.1f}x (target {target}x)", flush=True)
+            print(
+                f"  {peer} {theirs['speed']:,.0f} steps/s, warm-up {theirs['warm_up']:.1f} s: "
+                f"{ratio:.1f}x (target {target}x)",
+                flush=True,
+            )
     sys.exit(missed and not arguments.smoke)
 
 

@@ -33,8 +33,12 @@ class ActorCritic(OffPolicy):
         """`with_actor` are further modules that the actor's optimizer trains."""
         super().__init__(setup, kind, setup.settings.actor, **architecture)
         settings = self.settings
-        self.critics = nn.ModuleList(Network(self.blueprint(settings.critic), 1, takes_actions=True) for _ in range(critics)).to(settings.device)
-        actor_weights, critic_weights = flatten(nn.ModuleList([self._actor, *with_actor]).to(settings.device), self.critics)
+        self.critics = nn.ModuleList(
+            Network(self.blueprint(settings.critic), 1, takes_actions=True) for _ in range(critics)
+        ).to(settings.device)
+        actor_weights, critic_weights = flatten(
+            nn.ModuleList([self._actor, *with_actor]).to(settings.device), self.critics
+        )
         self.target_critics = Target(self.critics, critic_weights)
         self.actor_learner = Learner(self, "actor", self.actor_loss, actor_weights, settings.actor)
         self.critic_learner = Learner(self, "critic", self.critic_loss, critic_weights, settings.critic)
@@ -47,7 +51,9 @@ class ActorCritic(OffPolicy):
     def explore(self, observations: Array, warming_up: bool) -> Array:
         ranks = self.ranks
         if warming_up:
-            return self._exploration.uniform(-1, 1, (ranks.num_envs, self.policy.actions.size))[ranks.envs].astype("float32")
+            return self._exploration.uniform(-1, 1, (ranks.num_envs, self.policy.actions.size))[ranks.envs].astype(
+                "float32"
+            )
         return self.policy.decide(observations, self.policy.noise(self._exploration, ranks.num_envs)[ranks.envs])
 
     def update(self) -> None:

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from benchsuite.data.normalizers import RewardScaler
 from benchsuite.data.ranks import Ranks
 from benchsuite.data.rollout import Transition
 from benchsuite.data.state import Stateful, save_values
 from benchsuite.data.streams import derive_seed, stream
+from benchsuite.data.tables import Rows, Table
 from benchsuite.envs.installed import is_installed
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import AlgorithmSettings, Network
-from benchsuite.data.normalizers import RewardScaler
-from benchsuite.data.tables import Rows, Table
 from benchsuite.nn.batches import Batch
 from benchsuite.nn.layers import Initializer
 from benchsuite.nn.losses import LossGradient
@@ -69,7 +69,9 @@ class Algorithm(Stateful, ABC):
 
     def start_epoch(self, epoch: int) -> None:
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
-        self._exploration, self._sampling = (stream(self._setup.seed, purpose, epoch) for purpose in ("exploration", "sampling"))
+        self._exploration, self._sampling = (
+            stream(self._setup.seed, purpose, epoch) for purpose in ("exploration", "sampling")
+        )
 
     @abstractmethod
     def act(self, observations: NDArray[Any]) -> NDArray[Any]:
@@ -97,7 +99,13 @@ class Algorithm(Stateful, ABC):
 
     def other_networks(self) -> dict[str, Any]:
         """The weights that are not the policy's, such as a critic's."""
-        return save_values({name: value for name, value in vars(self).items() if isinstance(value, nn.Module) and not name.startswith("_")})
+        return save_values(
+            {
+                name: value
+                for name, value in vars(self).items()
+                if isinstance(value, nn.Module) and not name.startswith("_")
+            }
+        )
 
     def take_weights(self, policy: dict[str, Any], networks: dict[str, Any]) -> None:
         """Start from another run's policy, and from those of its other networks that have the shapes of ours."""
@@ -106,7 +114,9 @@ class Algorithm(Stateful, ABC):
             raise BadInput(f"init_from has a policy of {theirs}, but this run needs {ours}.")
         self.policy.load_state_dict(policy)
         own = self.other_networks()
-        self.load_state_dict({name: state for name, state in networks.items() if _shapes(state) == _shapes(own.get(name, {}))})
+        self.load_state_dict(
+            {name: state for name, state in networks.items() if _shapes(state) == _shapes(own.get(name, {}))}
+        )
         for part in vars(self).values():
             if isinstance(part, Target):
                 part.follow(1)
@@ -120,9 +130,17 @@ class Algorithm(Stateful, ABC):
 
     def users_namespaces(self) -> list[dict[str, Any]]:
         """Where a user's subclass keeps Python state. Empty for a built-in algorithm."""
-        classes = [kind for kind in type(self).__mro__ if not kind.__module__.startswith("benchsuite.") and kind not in (ABC, object)]
+        classes = [
+            kind
+            for kind in type(self).__mro__
+            if not kind.__module__.startswith("benchsuite.") and kind not in (ABC, object)
+        ]
         functions = [member for kind in classes for member in vars(kind).values() if hasattr(member, "__globals__")]
-        modules = {id(item.__globals__): item.__globals__ for item in functions if not is_installed(item.__globals__.get("__name__"))}
+        modules = {
+            id(item.__globals__): item.__globals__
+            for item in functions
+            if not is_installed(item.__globals__.get("__name__"))
+        }
         return [vars(self), *modules.values()] if classes else []
 
 
@@ -133,9 +151,13 @@ def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
 class Learner(Stateful):
     """Lowers one per-sample loss by moving one network's weights."""
 
-    def __init__(self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network) -> None:
+    def __init__(
+        self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network
+    ) -> None:
         self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.users_namespaces())
-        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm, algorithm.traced)
+        self.optimizer = OPTIMIZERS[network.optimizer](
+            weights.vector, network.epsilon, network.max_grad_norm, algorithm.traced
+        )
         self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
 
     def evaluate(self, rows: Rows) -> tuple[NDArray[np.float32], float]:
@@ -150,4 +172,6 @@ class Learner(Stateful):
 
     def step(self, rows: Rows) -> None:
         network = self._network
-        self.optimizer.step(self.evaluate(rows)[0], network.lr * (1 - self._algorithm.progress if network.anneal_lr else 1))
+        self.optimizer.step(
+            self.evaluate(rows)[0], network.lr * (1 - self._algorithm.progress if network.anneal_lr else 1)
+        )

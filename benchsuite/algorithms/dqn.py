@@ -28,7 +28,9 @@ class DQN(OffPolicy):
 
     def errors(self, batch: Batch) -> Tensor:
         estimates = self._actor.of_actions(self._actor.estimates(self._actor.network.on(batch)), batch.actions)
-        return -(batch.targets * estimates).sum(1) if self.settings.categorical else (estimates - batch.targets).squeeze(1)
+        return (
+            -(batch.targets * estimates).sum(1) if self.settings.categorical else (estimates - batch.targets).squeeze(1)
+        )
 
     def next_estimates(self, batch: Batch) -> Tensor:
         """The target network's estimate of the best next action. With `double`, the online network picks it."""
@@ -39,20 +41,33 @@ class DQN(OffPolicy):
 
     def __init__(self, setup: Setup, reach: int | None = None) -> None:
         settings = setup.settings
-        head = {"dueling": settings.dueling, "atoms": settings.atoms if settings.categorical else 1, "value_range": settings.value_range}
+        head = {
+            "dueling": settings.dueling,
+            "atoms": settings.atoms if settings.categorical else 1,
+            "value_range": settings.value_range,
+        }
         super().__init__(setup, "greedy", settings.critic, reach, **head)
         (weights,) = flatten(self._actor)
         self.target = Target(self._actor, weights)
         self.learner = Learner(self, "critic", self._objective, weights, settings.critic)
         self.priorities = Priorities(self.buffer.kept_steps * self.ranks.local_envs) if settings.prioritized else None
-        self._next_estimates, self._errors = RowMap(self.next_estimates, self.table.stepwise()), RowMap(self.errors, self.table)
+        self._next_estimates, self._errors = (
+            RowMap(self.next_estimates, self.table.stepwise()),
+            RowMap(self.errors, self.table),
+        )
 
     def _objective(self, batch: Batch) -> Tensor:
         return self.critic_loss(batch) * batch.importance if self.priorities else self.critic_loss(batch)
 
     def explore(self, observations: Array, warming_up: bool) -> Array:
         settings, ranks = self.settings, self.ranks
-        epsilon = 1 if warming_up else max(settings.final_epsilon, 1 - (1 - settings.final_epsilon) * self.progress / settings.exploration_fraction)
+        epsilon = (
+            1
+            if warming_up
+            else max(
+                settings.final_epsilon, 1 - (1 - settings.final_epsilon) * self.progress / settings.exploration_fraction
+            )
+        )
         noise = self._actor.noise(self._exploration, (ranks.num_envs, self._actor.noise_size), epsilon)
         return self.policy.decide(observations, noise[ranks.envs], self.memory)
 
@@ -85,12 +100,20 @@ class DQN(OffPolicy):
         settings, table = self.settings, self.table
         steps, envs = self.draw()
         self.fill_batch(steps, envs)
-        estimates, rewards, discounts = self._next_estimates(self.every_sample()), table["rewards"][:, None], table["discounts"][:, None]
+        estimates, rewards, discounts = (
+            self._next_estimates(self.every_sample()),
+            table["rewards"][:, None],
+            table["discounts"][:, None],
+        )
         if settings.categorical:
             support = np.linspace(*settings.value_range, settings.atoms)
             table.fill(targets=project(np.exp(estimates), rewards + discounts * support, support))
         else:
-            table.fill(targets=rescale(rewards + discounts * unscale(estimates)) if settings.rescale_values else rewards + discounts * estimates)
+            table.fill(
+                targets=rescale(rewards + discounts * unscale(estimates))
+                if settings.rescale_values
+                else rewards + discounts * estimates
+            )
         if self.priorities:
             errors = np.abs(self._errors(np.arange(len(steps)))).reshape(-1, table.length)
             mixed = 0.9 * errors.max(1) + 0.1 * errors.mean(1)  # R2D2's priority of a sequence

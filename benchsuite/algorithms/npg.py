@@ -54,9 +54,13 @@ class NPG(IWPG):
     def update_actor(self) -> None:
         settings = self.settings
         gradient, loss = self.actor_learner.evaluate(self._all_rows)
-        direction, curvature = conjugate_gradient(self.fisher_product, -gradient.astype(np.float64), settings.cg_iterations)
+        direction, curvature = conjugate_gradient(
+            self.fisher_product, -gradient.astype(np.float64), settings.cg_iterations
+        )
         usable = 0 < curvature < math.inf
-        taken = usable and self.take_step(torch.from_numpy(math.sqrt(2 * settings.target_kl / curvature) * direction), loss)
+        taken = usable and self.take_step(
+            torch.from_numpy(math.sqrt(2 * settings.target_kl / curvature) * direction), loss
+        )
         self.log("loss/skipped_steps", float(not taken))
 
     def take_step(self, step: Tensor, loss: float) -> bool:

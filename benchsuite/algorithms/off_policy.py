@@ -27,12 +27,22 @@ class OffPolicy(Algorithm):
     def update(self) -> None:
         """One gradient step, on a batch from `draw` and `fill_table`."""
 
-    def __init__(self, setup: Setup, kind: str, network: Network, reach: int | None = None, **architecture: Any) -> None:
+    def __init__(
+        self, setup: Setup, kind: str, network: Network, reach: int | None = None, **architecture: Any
+    ) -> None:
         super().__init__(setup, kind, network, **architecture)
         settings, layout = self.settings, setup.observations
         extras = {"context": self.memory.context.shape[1], "state": self.memory.state.shape[1]} if self.memory else {}
         capacity = -(-min(settings.buffer_size, settings.epochs * settings.epoch_steps) // settings.num_envs)
-        self.buffer = ReplayBuffer(capacity, self.ranks.local_envs, layout.image_columns, setup.actions.size, layout.stack, reach or settings.n_step, extras)
+        self.buffer = ReplayBuffer(
+            capacity,
+            self.ranks.local_envs,
+            layout.image_columns,
+            setup.actions.size,
+            layout.stack,
+            reach or settings.n_step,
+            extras,
+        )
         self.table = Table(self.ranks, self.traced, settings.device, settings.sequence_length)
         self.updates = self.logged_updates = self.rounds = 0
         self.segment_epochs = -(-self.buffer.kept_steps * settings.num_envs // settings.epoch_steps)
@@ -40,7 +50,9 @@ class OffPolicy(Algorithm):
         self._own = self._batch  # the places in the global batch of this rank's rows
 
     def act(self, observations: Array) -> Array:
-        self._recalled = {"context": self.memory.context.copy(), "state": self.memory.state.copy()} if self.memory else {}
+        self._recalled = (
+            {"context": self.memory.context.copy(), "state": self.memory.state.copy()} if self.memory else {}
+        )
         return self.explore(observations, self.steps < self.settings.warmup_steps and not self.settings.init_from)
 
     def observe(self, observations: Array, actions: Array, transition: Transition) -> None:
@@ -67,7 +79,9 @@ class OffPolicy(Algorithm):
     def draw(self) -> tuple[Array, Array]:
         """The steps and local envs of this rank's share of a uniform batch. All ranks draw the same one."""
         sampleable, ranks = self.buffer.sampleable(), self.ranks
-        steps, envs = np.divmod(self._sampling.integers(len(sampleable) * ranks.num_envs, size=len(self._batch)), ranks.num_envs)
+        steps, envs = np.divmod(
+            self._sampling.integers(len(sampleable) * ranks.num_envs, size=len(self._batch)), ranks.num_envs
+        )
         if ranks.size > 1:
             self._own = (envs // ranks.local_envs == ranks.rank).nonzero()[0]
             steps, envs = steps[self._own], envs[self._own] % ranks.local_envs
@@ -103,7 +117,10 @@ class OffPolicy(Algorithm):
     def end_epoch(self) -> dict[str, float]:
         updates, self.logged_updates = self.updates - self.logged_updates, self.updates
         samples = updates * len(self._batch) * self.table.length
-        return super().end_epoch() | {"train/gradient_steps": self.updates, "train/replay_ratio": samples / self.settings.epoch_steps}
+        return super().end_epoch() | {
+            "train/gradient_steps": self.updates,
+            "train/replay_ratio": samples / self.settings.epoch_steps,
+        }
 
     def forget_episodes(self, envs: list[int]) -> None:
         super().forget_episodes(envs)

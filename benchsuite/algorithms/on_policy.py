@@ -48,26 +48,41 @@ class OnPolicy(Algorithm):
         actor.log_std.requires_grad_(actor.log_std.requires_grad and settings.noise == "learned")
         actor.log_std.detach().fill_(math.log(settings.initial_std))
         self._old_log_std = actor.log_std.detach().clone()
-        self.critic = Network(self.blueprint(settings.critic), 1, shared=actor.network if settings.shared_layers else None).to(settings.device)
+        self.critic = Network(
+            self.blueprint(settings.critic), 1, shared=actor.network if settings.shared_layers else None
+        ).to(settings.device)
         actor_weights, critic_weights = flatten(actor, self.critic)
 
         steps, length = settings.update_steps // settings.num_envs, settings.sequence_length
         self._rollout = Rollout(steps, setup.observations.zeros(ranks.local_envs), setup.actions.size)
         self._all_rows, self._samples = np.arange(settings.update_steps // length), np.arange(steps * ranks.local_envs)
-        self.table = table = RolloutTable(ranks, self.traced, settings.device, length, filled=len(self._samples) // length)
-        table.fill(observations=setup.observations.zeros(len(self._samples)), actions=self._rollout.actions.reshape(len(self._samples), -1))
+        self.table = table = RolloutTable(
+            ranks, self.traced, settings.device, length, filled=len(self._samples) // length
+        )
+        table.fill(
+            observations=setup.observations.zeros(len(self._samples)),
+            actions=self._rollout.actions.reshape(len(self._samples), -1),
+        )
         self._ends = Table(ranks, self.traced, settings.device)
         if self.memory:
             self.critic_state = self.memory.state.copy()
-            sizes = {"context": self.memory.context.shape[1], "state": self.memory.state.shape[1], "critic_state": self.memory.state.shape[1]}
+            sizes = {
+                "context": self.memory.context.shape[1],
+                "state": self.memory.state.shape[1],
+                "critic_state": self.memory.state.shape[1],
+            }
             table.fill(**{name: np.zeros((len(self._samples), size)) for name, size in sizes.items()})
 
         self._recall = RowMap(self._as_sampled, table.stepwise())
         self._end_values = RowMap(self._values, self._ends)
-        self._critic_states = RowMap(lambda batch: self.critic.states(batch.observations, batch.context, batch.critic_state, length), table)
+        self._critic_states = RowMap(
+            lambda batch: self.critic.states(batch.observations, batch.context, batch.critic_state, length), table
+        )
         self._drift = RowMean(self._kl_and_entropy, table)
         self.actor_learner = Learner(self, "actor", self._actor_objective, actor_weights, settings.actor)
-        self.critic_learner = Learner(self, "critic", lambda batch: self.critic_loss(self._values(batch), batch), critic_weights, settings.critic)
+        self.critic_learner = Learner(
+            self, "critic", lambda batch: self.critic_loss(self._values(batch), batch), critic_weights, settings.critic
+        )
 
     def _values(self, batch: Batch) -> Tensor:
         return self.critic.on(batch, "critic_state").squeeze(1)
@@ -90,7 +105,9 @@ class OnPolicy(Algorithm):
         step, envs = self._rollout.length, self.ranks.local_envs
         if step == 0:
             self.schedule_noise()
-            self._noise = self.policy.noise(self._exploration, len(self._rollout.rewards), self.ranks.num_envs)[:, self.ranks.envs]
+            self._noise = self.policy.noise(self._exploration, len(self._rollout.rewards), self.ranks.num_envs)[
+                :, self.ranks.envs
+            ]
         if self.memory:
             samples = slice(step * envs, (step + 1) * envs)
             self.table["context"][samples], self.table["state"][samples] = self.memory.context, self.memory.state
@@ -143,19 +160,28 @@ class OnPolicy(Algorithm):
         return (rows[len(rows) * part // count : len(rows) * (part + 1) // count] for part in range(count))
 
     def fill_table(self) -> None:
-        """Turn the rollout into the samples that losses see. Acting needed only the actor; the rest is computed here at once."""
+        """Turn the rollout into the samples that losses see.
+
+        Acting needed only the actor; the rest is computed here at once.
+        """
         settings, rollout, table, ends = self.settings, self._rollout, self.table, self._rollout.open_ends()
         self.policy.normalizer(rollout.observations.reshape(table["observations"].shape), table["observations"])
         self._ends.fill(observations=self.policy.normalizer.applied(rollout.reached[ends]))
         if self.memory:
-            self._ends.fill(critic_state=self._run_critic()[ends], context=self.memory.context_after(rollout.actions[ends], rollout.rewards[ends]))
+            self._ends.fill(
+                critic_state=self._run_critic()[ends],
+                context=self.memory.context_after(rollout.actions[ends], rollout.rewards[ends]),
+            )
         self._old_log_std.copy_(self._actor.log_std.detach())
         recalled = self._recall(self._samples)
         table.fill(values=recalled[:, 0].copy(), log_probs=recalled[:, 1].copy(), outputs=recalled[:, 2:].copy())
 
         values = table["values"].reshape(ends.shape)
         next_values = np.empty_like(values)
-        next_values[:-1], next_values[ends] = values[1:], self._end_values(self._samples[: len(self._ends["observations"])])
+        next_values[:-1], next_values[ends] = (
+            values[1:],
+            self._end_values(self._samples[: len(self._ends["observations"])]),
+        )
         rewards = np.sign(rollout.rewards) if settings.clip_rewards else rollout.rewards
         if settings.scale_rewards:
             self.reward_scaler.observe(rewards, rollout.ended, self.ranks)
@@ -164,20 +190,26 @@ class OnPolicy(Algorithm):
         if settings.advantage == "vtrace":
             advantages, returns = vtrace(steps, settings.gamma)
         else:
-            advantages, returns = generalized(steps, settings.gamma, settings.gae_lambda if settings.advantage == "gae" else 0)
+            advantages, returns = generalized(
+                steps, settings.gamma, settings.gae_lambda if settings.advantage == "gae" else 0
+            )
         if settings.normalize_advantages:
             _, mean, variance = moments(advantages.ravel(), self.ranks)
             advantages = (advantages - mean) / (np.sqrt(variance) + 1e-8)
         table.fill(advantages=advantages.ravel(), returns=returns.ravel())
 
     def _run_critic(self) -> NDArray[Any]:
-        """Fill in the critic's state before each step, a stretch of sequences at a time, and return its state after each."""
+        """Fill in the critic's state before each step, a stretch of sequences at a time, and return its state after
+        each.
+        """
         envs, length = self.ranks.local_envs, self.table.length
         before = self.table["critic_state"].reshape(len(self._rollout.rewards), envs, -1)
         after = np.empty_like(before)
         for stretch, first in enumerate(range(0, len(before), length)):
             before[first] = self.critic_state
-            after[first : first + length] = self._critic_states(stretch * envs + np.arange(envs)).reshape(envs, length, -1).swapaxes(0, 1)
+            after[first : first + length] = (
+                self._critic_states(stretch * envs + np.arange(envs)).reshape(envs, length, -1).swapaxes(0, 1)
+            )
             self.critic_state = after[first + length - 1].copy()
         before[1:] = after[:-1]
         return after

@@ -29,11 +29,19 @@ class R2D1(DQN):
 
     def _both_states(self, batch: Batch) -> Tensor:
         networks: list[Any] = [self._actor.network, self.target.module.network]
-        return torch.stack([network.states(batch.observations, batch.context, batch.state, batch.length) for network in networks], 1)
+        return torch.stack(
+            [network.states(batch.observations, batch.context, batch.state, batch.length) for network in networks], 1
+        )
 
     def fill_batch(self, steps: Array, envs: Array) -> None:
         assert self.memory is not None
-        buffer, burn_in, length, span, rows = self.buffer, self.settings.burn_in, self.table.length, self._stretches.length, len(steps)
+        buffer, burn_in, length, span, rows = (
+            self.buffer,
+            self.settings.burn_in,
+            self.table.length,
+            self._stretches.length,
+            len(steps),
+        )
         if not rows:  # a rank with no share still needs something to pad with
             steps, envs = np.array([buffer.sampleable().start]), np.zeros(1, int)
         whole = (steps[:, None] + np.arange(span)).ravel(), envs.repeat(span)
@@ -43,13 +51,16 @@ class R2D1(DQN):
 
         learned = (steps[:, None] + burn_in + np.arange(length)).ravel(), envs.repeat(length)
         last = self.fill_table(*learned).last_steps
-        # Each target takes one step on from the state at `last`, so a truncated episode bootstraps from its own final observation.
+        # Each target takes one step on from the state at `last`, so a truncated episode bootstraps from its own final
+        # observation.
         online, target = after[np.arange(len(steps)).repeat(length), last - steps.repeat(length)].swapaxes(0, 1)
         self.table.filled = rows
         self.table.fill(
             context=buffer.get("context", *learned),
             state=(after[:, burn_in - 1, 0] if burn_in else buffer.get("state", steps, envs)).repeat(length, 0),
-            next_context=self.memory.context_after(buffer.get("actions", last, learned[1]), buffer.get("rewards", last, learned[1])),
+            next_context=self.memory.context_after(
+                buffer.get("actions", last, learned[1]), buffer.get("rewards", last, learned[1])
+            ),
             next_state=online,
             next_target_state=target,
         )

@@ -19,13 +19,17 @@ class SAC(ActorCritic):
 
     def __init__(self, setup: Setup) -> None:
         settings = setup.settings
-        self.log_temperature = nn.ParameterList([nn.Parameter(torch.tensor(math.log(settings.temperature)), settings.learn_temperature)])
+        self.log_temperature = nn.ParameterList(
+            [nn.Parameter(torch.tensor(math.log(settings.temperature)), settings.learn_temperature)]
+        )
         super().__init__(setup, "squashed", 2, self.log_temperature)
 
     def soft_values(self, critics: nn.ModuleList, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The values of sampled actions with their entropy bonus, and their log-probabilities."""
         actions, log_probs = self._actor.sample(self._actor.network(observations), noise)
-        return self.lowest_value(critics, observations, actions) - self.log_temperature[0].detach().exp() * log_probs, log_probs
+        return self.lowest_value(critics, observations, actions) - self.log_temperature[
+            0
+        ].detach().exp() * log_probs, log_probs
 
     def next_values(self, batch: Batch) -> Tensor:
         return self.soft_values(self.target_critics.module, batch.next_observations, batch.next_noise)[0]

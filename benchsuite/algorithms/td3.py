@@ -14,4 +14,6 @@ class TD3(DDPG):
 
     def next_actions(self, batch: Batch) -> Tensor:
         limit = self.settings.target_noise_clip
-        return (super().next_actions(batch) + (self.settings.target_noise * batch.next_noise).clamp(-limit, limit)).clamp(-1, 1)
+        return (
+            super().next_actions(batch) + (self.settings.target_noise * batch.next_noise).clamp(-limit, limit)
+        ).clamp(-1, 1)

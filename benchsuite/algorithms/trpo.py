@@ -11,7 +11,10 @@ class TRPO(NPG):
     settings: TRPOSettings
 
     def take_step(self, step: Tensor, loss: float) -> bool:
-        """Shrink the step until it lowers the loss within the trust region. Both are means over all ranks, which so agree."""
+        """Shrink the step until it lowers the loss within the trust region.
+
+        Both are means over all ranks, which so agree.
+        """
         settings, learner = self.settings, self.actor_learner
         start = learner.weights.vector.clone()
         for attempt in range(settings.line_search_steps):

@@ -39,7 +39,10 @@ class Normalized:
 
 def normalize(groups: list[Group], references: References | None) -> Normalized:
     if len({run.score_kind for group in groups for run in group.finished}) > 1:
-        raise BadInput("Some scores are training returns and some evaluation returns. Keep one kind, as with filter(score_kind='evaluation').")
+        raise BadInput(
+            "Some scores are training returns and some evaluation returns. "
+            "Keep one kind, as with filter(score_kind='evaluation')."
+        )
     bounds, sources = {}, {}
     for task, members in split((group for group in groups if len(group.scores)), lambda group: group.task).items():
         scores, env = np.concatenate([group.scores for group in members]), members[0].runs[0].env
@@ -47,9 +50,17 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
         if given is not None and (np.shape(given) != (2,) or given[0] == given[1]):
             raise BadInput(f"The reference for {env} must be two different numbers, (low, high), not {given!r}.")
         bounds[task] = given or PUBLISHED.get(task) or (scores.min(), scores.max())
-        sources[task] = "your references" if given else "random and published scores" if task in PUBLISHED else "the lowest and highest run (min-max)"
+        sources[task] = (
+            "your references"
+            if given
+            else "random and published scores"
+            if task in PUBLISHED
+            else "the lowest and highest run (min-max)"
+        )
     by_source = split(sources, sources.get)
-    scale = "; ".join(f"{source} for {', '.join(tasks)}" if len(by_source) > 1 else source for source, tasks in by_source.items())
+    scale = "; ".join(
+        f"{source} for {', '.join(tasks)}" if len(by_source) > 1 else source for source, tasks in by_source.items()
+    )
 
     result = Normalized({}, {}, scale)
     for label, members in split(groups, lambda group: group.label).items():
@@ -59,7 +70,10 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
         if absent := [task for task in bounds if task not in scored]:
             notes.append(f"no score on {', '.join(absent)}")
         elif bounds:  # where all runs tie, each is as good as the best
-            result.strata[label] = [(scored[task] - low) / (high - low) if high != low else np.ones_like(scored[task]) for task, (low, high) in bounds.items()]
+            result.strata[label] = [
+                (scored[task] - low) / (high - low) if high != low else np.ones_like(scored[task])
+                for task, (low, high) in bounds.items()
+            ]
         result.notes[label] = ", ".join(notes)
     return result
 
@@ -69,7 +83,10 @@ def aggregate(normalized: Normalized, seed: int) -> pd.DataFrame:
     for label, note in normalized.notes.items():
         row: dict[str, object] = {"label": label}
         if strata := normalized.strata.get(label):
-            estimates = {"iqm": statistics.bootstrap(statistics.interquartile_mean, strata, seed), "optimality_gap": statistics.gap_interval(strata, seed)}
+            estimates = {
+                "iqm": statistics.bootstrap(statistics.interquartile_mean, strata, seed),
+                "optimality_gap": statistics.gap_interval(strata, seed),
+            }
             for name, estimate in estimates.items():
                 row |= dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate)))
             row |= {"envs": len(strata), "n": sum(map(len, strata))}

@@ -47,5 +47,7 @@ def mean_curve(group: Group, metric: str, x: str, smooth: int, points: int = MOS
             before, after = np.searchsorted(xs, start), np.searchsorted(xs, end, "right")
             others += [(xs[: before + 1], values[: before + 1])] if before else []
             others += [(xs[max(after - 1, 0) :], values[max(after - 1, 0) :])] if after < len(xs) else []
-    samples = np.array([sum(np.interp(grid, *line) for line in unit) / len(unit) for unit in units]).reshape(len(units), len(grid))
+    samples = np.array([sum(np.interp(grid, *line) for line in unit) / len(unit) for unit in units]).reshape(
+        len(units), len(grid)
+    )
     return MeanCurve(grid, Estimate(*(np.broadcast_to(part, grid.shape) for part in mean_interval(samples))), others)

@@ -49,7 +49,11 @@ class Group:
     @cached_property
     def missing(self) -> Counter[str]:
         """How many runs have no part in the score, by status."""
-        return Counter("unscored" if run.status == "done" else run.status for run in self.runs if run.status != "done" or math.isnan(run.score))
+        return Counter(
+            "unscored" if run.status == "done" else run.status
+            for run in self.runs
+            if run.status != "done" or math.isnan(run.score)
+        )
 
     @property
     def has_losses(self) -> bool:
@@ -62,7 +66,12 @@ class Group:
         return len(self.scores) > 0, not self.has_losses, np.nan_to_num(self.mean)
 
     def count_text(self) -> str:
-        return ", ".join([f"n={len(self.scores) or len(self.by_seed)}", *(f"{number} {status}" for status, number in self.missing.items())])
+        return ", ".join(
+            [
+                f"n={len(self.scores) or len(self.by_seed)}",
+                *(f"{number} {status}" for status, number in self.missing.items()),
+            ]
+        )
 
 
 def split(items: Iterable[Any], key: Any) -> dict[Any, list[Any]]:
@@ -73,7 +82,13 @@ def split(items: Iterable[Any], key: Any) -> dict[Any, list[Any]]:
 
 
 def hashable(value: Any) -> Any:
-    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else repr(value) if isinstance(value, dict) else value
+    return (
+        tuple(map(hashable, value))
+        if isinstance(value, list | tuple)
+        else repr(value)
+        if isinstance(value, dict)
+        else value
+    )
 
 
 def sort_key(value: Any) -> tuple[Any, ...]:
@@ -95,7 +110,12 @@ def varying(settings: Iterable[dict[str, Any]]) -> list[str]:
 def evaluation_env(run: Run) -> dict[str, Any]:
     """What decides the env on which a run was scored."""
     prefixes = ("env_kwargs.", "eval_env_kwargs.") if run.score_kind == "evaluation" else ("env_kwargs.",)
-    facts = {key.removeprefix(prefix): value for prefix in prefixes for key, value in run.settings.items() if key.startswith(prefix)}
+    facts = {
+        key.removeprefix(prefix): value
+        for prefix in prefixes
+        for key, value in run.settings.items()
+        if key.startswith(prefix)
+    }
     return facts | {"max_episode_steps": run.settings.get("max_episode_steps")}
 
 
@@ -131,11 +151,17 @@ def make_groups(runs: list[Run], pooled: Mapping[str, Collection[str]]) -> list[
         if name and names[tasks[run], name] == 1:
             return name
         pairs = [f"{key}={short(value)}" for key, value in shown(run).items()]
-        return ", ".join([*([name] if name else []), *([run.alg] if several_algs or not (pairs or name) else []), *pairs])
+        return ", ".join(
+            [*([name] if name else []), *([run.alg] if several_algs or not (pairs or name) else []), *pairs]
+        )
 
     groups = []
-    ordered = sorted(variants, key=lambda run: (tasks[run], run.alg, [(key, sort_key(value)) for key, value in shown(run).items()]))
-    for (task, text, confirms), firsts in split(ordered, lambda run: (tasks[run], label(run), run.details.get("confirms"))).items():
+    ordered = sorted(
+        variants, key=lambda run: (tasks[run], run.alg, [(key, sort_key(value)) for key, value in shown(run).items()])
+    )
+    for (task, text, confirms), firsts in split(
+        ordered, lambda run: (tasks[run], label(run), run.details.get("confirms"))
+    ).items():
         text += " (fresh seeds)" if confirms else ""
         if firsts[0].alg in pooled or len(firsts) == 1:
             groups.append(Group(task, text, shown(firsts[0]), [run for first in firsts for run in variants[first]]))

@@ -26,7 +26,9 @@ def load_results(
     `decimal` settles a table whose numbers are ambiguous.
     """
     if monitor not in ("training", "evaluation") or decimal not in (None, ".", ","):
-        raise BadInput(f"monitor must be 'training' or 'evaluation', and decimal '.' or ',', not {monitor!r} and {decimal!r}.")
+        raise BadInput(
+            f"monitor must be 'training' or 'evaluation', and decimal '.' or ',', not {monitor!r} and {decimal!r}."
+        )
     hints, runs = foreign.Hints(alg, env, monitor), []
     for given in paths or ("runs",):
         path = Path(os.path.abspath(os.path.expanduser(given)))
@@ -63,7 +65,9 @@ def _walk(root: Path, hints: foreign.Hints) -> Iterator[Run]:
             subfolders.clear()
             yield run
         elif ".claim" in files:
-            warnings.warn(f"The run in {folder} is left out, because its config.json is missing or damaged.", stacklevel=3)
+            warnings.warn(
+                f"The run in {folder} is left out, because its config.json is missing or damaged.", stacklevel=3
+            )
         elif any(map(foreign.is_log, files)) and (run := foreign.read(Path(folder), root, hints)):
             yield run
 

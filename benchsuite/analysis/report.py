@@ -32,7 +32,13 @@ def write_report(results: "Results", path: Path, references: References | None) 
     tasks = split(results.groups, lambda group: group.task)
     many = any(len(groups) > ALL_PAIRS_UP_TO for groups in tasks.values())
     pairs = results.compare("best" if many else None)
-    tables = [("Scores", "Mean final score with its 95% t interval over seeds.", results.summary().drop(columns=["variant", "alg"]))]
+    tables = [
+        (
+            "Scores",
+            "Mean final score with its 95% t interval over seeds.",
+            results.summary().drop(columns=["variant", "alg"]),
+        )
+    ]
     method = "Welch's test with Holm's correction. The verdict is on a; seeds_needed is a rough count per variant."
     tables += [("Each variant against the best" if many else "All pairs", method, pairs)] if len(pairs) else []
     with suppress(BadInput):  # nothing varies
@@ -41,25 +47,38 @@ def write_report(results: "Results", path: Path, references: References | None) 
     if len(tasks) > 1:
         try:
             across = results.aggregate(references)
-            scale = f"Normalised by {across.pop('normalized_by').iloc[0]}. Intervals: 95% stratified bootstrap, widened for few seeds."
+            scale = (
+                f"Normalised by {across.pop('normalized_by').iloc[0]}. Intervals: "
+                "95% stratified bootstrap, widened for few seeds."
+            )
             tables.insert(1, ("Across envs", scale, across))
         except BadInput as error:
             notes.append(f"There are no scores across envs. {error}")
 
     load_curves(results.records)
     colors = {label: index for index, label in enumerate(dict.fromkeys(group.label for group in results.groups))}
-    failures = split((run for run in results.records if run.status in ("failed", "dead")), lambda run: run.details.get("error") or "The process died.")
+    failures = split(
+        (run for run in results.records if run.status in ("failed", "dead")),
+        lambda run: run.details.get("error") or "The process died.",
+    )
     folder = files("benchsuite.analysis")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(folder.joinpath("report.html").read_text("utf-8"))
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(
+        folder.joinpath("report.html").read_text("utf-8")
+    )
     page = template.render(
         made=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         states=Counter(run.status for run in results.records),
         notes=notes,
-        verdicts=[(task, _verdict(groups, pairs[pairs.env == task], results.optimistic)) for task, groups in tasks.items()],
+        verdicts=[
+            (task, _verdict(groups, pairs[pairs.env == task], results.optimistic)) for task, groups in tasks.items()
+        ],
         tables=[(title, caption, list(table.columns), _rows(table)) for title, caption, table in tables],
         failures=failures,
         provenance=_provenance(results),
-        data={"palette": COLORS, "charts": [chart for task, groups in tasks.items() for chart in _charts(task, groups, colors)]},
+        data={
+            "palette": COLORS,
+            "charts": [chart for task, groups in tasks.items() for chart in _charts(task, groups, colors)],
+        },
         script=folder.joinpath("report.js").read_text("utf-8"),
     )
     write_whole(path, page.encode(errors="replace"))
@@ -73,19 +92,32 @@ def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: set[Group]) -
     if len(groups) == 1:
         return f"{best.label} scores {cell_text(best.mean)} ({best.count_text()}). There is nothing to compare it with."
     own = pairs[(pairs.a == best.label) | (pairs.b == best.label)]
-    beaten = int((((own.a == best.label) & (own.verdict == "better")) | ((own.b == best.label) & (own.verdict == "worse"))).sum())
+    beaten = int(
+        (((own.a == best.label) & (own.verdict == "better")) | ((own.b == best.label) & (own.verdict == "worse"))).sum()
+    )
     lead = "leads the variants that lost no runs" if any(group.mean > best.mean for group in groups) else "leads"
     text = f"{best.label} {lead}, with {cell_text(best.mean)} ({best.count_text()}). "
     if beaten == len(own):
         text += "It is better than every other variant."
     else:
-        text += f"It is better than {beaten} of the {len(own)} others; for the rest we can't tell." if beaten else "We can't tell that it is better than any other."
-        text += f" About {own.seeds_needed.min():,.0f} seeds each would settle the clearest open pair." if own.seeds_needed.notna().any() else ""
+        text += (
+            f"It is better than {beaten} of the {len(own)} others; for the rest we can't tell."
+            if beaten
+            else "We can't tell that it is better than any other."
+        )
+        text += (
+            f" About {own.seeds_needed.min():,.0f} seeds each would settle the clearest open pair."
+            if own.seeds_needed.notna().any()
+            else ""
+        )
     return text + " As the best point of a grid, its score is optimistic." * (best in optimistic)
 
 
 def _rows(table: pd.DataFrame) -> list[list[tuple[str, bool]]]:
-    return [[(cell_text(value), isinstance(value, int | float) and not isinstance(value, bool)) for value in row] for row in table.itertuples(index=False)]
+    return [
+        [(cell_text(value), isinstance(value, int | float) and not isinstance(value, bool)) for value in row]
+        for row in table.itertuples(index=False)
+    ]
 
 
 def _numbers(values: Any) -> list[float | None]:
@@ -100,9 +132,20 @@ def _charts(task: str, groups: list[Group], colors: dict[str, int]) -> list[dict
         series = []
         for group in ranked:
             curve = mean_curve(group, metric, "steps", 1, POINTS)
-            others = [[_numbers(part[np.unique(np.linspace(0, len(part) - 1, POINTS // 2).astype(int))]) for part in line] for line in curve.others]
+            others = [
+                [_numbers(part[np.unique(np.linspace(0, len(part) - 1, POINTS // 2).astype(int))]) for part in line]
+                for line in curve.others
+            ]
             numbers = dict(zip(("x", "mean", "low", "high"), map(_numbers, (curve.x, *curve.estimate))))
-            series.append({"label": group.label, "count": group.count_text(), "color": colors[group.label], "others": others, **numbers})
+            series.append(
+                {
+                    "label": group.label,
+                    "count": group.count_text(),
+                    "color": colors[group.label],
+                    "others": others,
+                    **numbers,
+                }
+            )
         charts.append({"title": f"{task}: {name}", "series": series})
     return charts
 
@@ -114,4 +157,7 @@ def _provenance(results: "Results") -> list[tuple[str, str]]:
         facts.update(details.get("versions", {}).items())
         facts.update([("processor", details["cpu"])] if "cpu" in details else [])
         facts.update([("git commit", git["commit"] + " with uncommitted changes" * git["dirty"])] if git else [])
-    return [(name, "; ".join(f"{value} ({facts[name, value]} runs)" for _, value in pairs)) for name, pairs in split(facts, lambda pair: pair[0]).items()]
+    return [
+        (name, "; ".join(f"{value} ({facts[name, value]} runs)" for _, value in pairs))
+        for name, pairs in split(facts, lambda pair: pair[0]).items()
+    ]

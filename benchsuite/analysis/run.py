@@ -36,7 +36,13 @@ class Run:
     @property
     def key(self) -> tuple[Any, ...]:
         """Runs with the same key are seeds of one variant."""
-        return self.env, self.alg, self.details.get("hash", self.variant), self.score_kind, self.details.get("confirms", False)
+        return (
+            self.env,
+            self.alg,
+            self.details.get("hash", self.variant),
+            self.score_kind,
+            self.details.get("confirms", False),
+        )
 
 
 def to_curve(frame: pd.DataFrame) -> Curve:

@@ -41,11 +41,13 @@ class Differences(NamedTuple):
     seeds_needed: Array
 
 
-def welch_holm(groups: Sequence[Array], first: NDArray[np.intp], second: NDArray[np.intp], family: int | None = None) -> Differences:
+def welch_holm(
+    groups: Sequence[Array], first: NDArray[np.intp], second: NDArray[np.intp], family: int | None = None
+) -> Differences:
     """Welch's test of `groups[first] - groups[second]`, with Holm's correction over `family` tests (by default, these).
 
-    Each interval has the level at which Holm's method tested its pair, so it leaves out 0 just when `p_value` is below 5%.
-    `seeds_needed`, per group, would find the observed difference 80% of the time.
+    Each interval has the level at which Holm's method tested its pair, so it leaves out 0 just when `p_value` is below
+    5%. `seeds_needed`, per group, would find the observed difference 80% of the time.
     """
     counts = np.array([len(group) for group in groups], float)
     means = np.array([group.mean() if len(group) else np.nan for group in groups])
@@ -63,8 +65,16 @@ def welch_holm(groups: Sequence[Array], first: NDArray[np.intp], second: NDArray
         kept = adjusted >= 1 - LEVEL
         alpha = (1 - LEVEL) / np.where(kept, remaining[kept].max(initial=1), remaining)
         half, z = t_quantile(freedom, alpha) * error, -special.ndtri(alpha / 2)
-        needed = np.ceil((z + special.ndtri(0.8)) ** 2 * (variances[first] + variances[second]) / difference**2 + z**2 / 4)
-    return Differences(difference, difference - half, difference + half, adjusted, np.maximum(needed, np.minimum(counts[first], counts[second]) + 1))
+        needed = np.ceil(
+            (z + special.ndtri(0.8)) ** 2 * (variances[first] + variances[second]) / difference**2 + z**2 / 4
+        )
+    return Differences(
+        difference,
+        difference - half,
+        difference + half,
+        adjusted,
+        np.maximum(needed, np.minimum(counts[first], counts[second]) + 1),
+    )
 
 
 def interquartile_mean(strata: Strata) -> Any:
@@ -94,12 +104,14 @@ def performance_profile(strata: Strata, thresholds: Array) -> Any:
     return np.mean([(scores[..., None] > thresholds).mean(-2) for scores in strata], 0)
 
 
-def bootstrap(statistic: Callable[[Strata], Any], strata: Strata, seed: int = 0, resamples: int = RESAMPLES) -> Estimate:
+def bootstrap(
+    statistic: Callable[[Strata], Any], strata: Strata, seed: int = 0, resamples: int = RESAMPLES
+) -> Estimate:
     """A stratified bootstrap, widened for few seeds.
 
-    Percentiles of resamples can't leave the range of the data, which for 3 seeds misses the truth a quarter of the time.
-    So the interval is the estimate plus or minus a t quantile times the resamples' deviation, corrected by n / (n - 1).
-    The degrees of freedom are Satterthwaite's, from each env's share of the variance.
+    Percentiles of resamples can't leave the range of the data, which for 3 seeds misses the truth a quarter of the
+    time. So the interval is the estimate plus or minus a t quantile times the resamples' deviation, corrected by n / (n
+    - 1). The degrees of freedom are Satterthwaite's, from each env's share of the variance.
     """
     value, fewest = statistic(strata), min(map(len, strata))
     if fewest < 2:
@@ -109,7 +121,10 @@ def bootstrap(statistic: Callable[[Strata], Any], strata: Strata, seed: int = 0,
     error = statistic(resampled).std(0) * np.sqrt(fewest / (fewest - 1))
     few = resamples // 10
     fixed = [np.broadcast_to(scores, (few, len(scores))) for scores in strata]
-    shares = [statistic([*fixed[:index], scores[:few], *fixed[index + 1 :]]).var(0) + 1e-30 for index, scores in enumerate(resampled)]
+    shares = [
+        statistic([*fixed[:index], scores[:few], *fixed[index + 1 :]]).var(0) + 1e-30
+        for index, scores in enumerate(resampled)
+    ]
     freedom = sum(shares) ** 2 / sum(share**2 / (len(scores) - 1) for share, scores in zip(shares, strata))
     half = t_quantile(freedom) * error
     return Estimate(value, value - half, value + half)
@@ -120,13 +135,20 @@ def share_interval(estimate: Estimate, count: int) -> Estimate:
     value, z = estimate.value, t_quantile(np.inf)
     center = (value + z**2 / (2 * count)) / (1 + z**2 / count)
     half = z / (1 + z**2 / count) * np.sqrt(value * (1 - value) / count + z**2 / (4 * count**2))
-    return Estimate(value, np.clip(np.minimum(estimate.low, center - half), 0, 1), np.clip(np.maximum(estimate.high, center + half), 0, 1))
+    return Estimate(
+        value,
+        np.clip(np.minimum(estimate.low, center - half), 0, 1),
+        np.clip(np.maximum(estimate.high, center + half), 0, 1),
+    )
 
 
 def gap_interval(strata: Strata, seed: int = 0) -> Estimate:
     """The optimality gap. Runs above 1 show it no variance, so it is widened to what the mean's interval allows."""
     gap, mean = bootstrap(optimality_gap, strata, seed), bootstrap(mean_over_envs, strata, seed)
-    low, high = (optimality_gap([scores + shift for scores in strata]) for shift in (mean.high - mean.value, mean.low - mean.value))
+    low, high = (
+        optimality_gap([scores + shift for scores in strata])
+        for shift in (mean.high - mean.value, mean.low - mean.value)
+    )
     return Estimate(gap.value, np.maximum(0, np.minimum(gap.low, low)), np.maximum(gap.high, high))
 
 

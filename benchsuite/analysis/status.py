@@ -9,13 +9,20 @@ MOST_LINES = 40
 
 
 def describe_status(results: Results) -> str:
-    notable = sorted((run for run in results.records if run.status not in ("done", "queued")), key=lambda run: run.status, reverse=True)
+    notable = sorted(
+        (run for run in results.records if run.status not in ("done", "queued")),
+        key=lambda run: run.status,
+        reverse=True,
+    )
     load_curves(notable[:MOST_LINES])
     lines = []
     for run in notable[:MOST_LINES]:
-        steps = (run.curve or {}).get("steps", [])
+        steps = list((run.curve or {}).get("steps", [])[-1:])
         error = f": {run.details['error'].strip().splitlines()[-1]}" if run.details.get("error") else ""
-        lines.append(f"{run.status:8} {run.env}/{run.alg}/{run.variant}/seed_{run.seed}{f' at {steps[-1]:,.0f} steps' if len(steps) else ''}{error}")
+        lines.append(
+            f"{run.status:8} "
+            f"{run.env}/{run.alg}/{run.variant}/seed_{run.seed}{f' at {steps[-1]:,.0f} steps' if len(steps) else ''}{error}"
+        )
     lines += [f"... and {len(notable) - MOST_LINES} more"] if len(notable) > MOST_LINES else []
     tally = ", ".join(f"{number} {state}" for state, number in Counter(run.status for run in results.records).items())
     return "\n".join([repr(results), "", *lines, f"{len(results)} run{'s' * (len(results) != 1)}: {tally}"])

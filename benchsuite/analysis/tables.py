@@ -12,7 +12,14 @@ from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import short
 from benchsuite.runs.files import write_whole
 
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
 LATEX |= {"[": "{[}", "*": "{*}"} | {character: f"\\{character}" for character in "&%$#_{}"}
 
 
@@ -47,9 +54,23 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 def to_latex(table: pd.DataFrame) -> str:
     rows, numeric = _cells(table)
-    header, *body = (" & ".join("".join(LATEX.get(character, character) for character in cell) for cell in row) + r" \\" for row in rows)
+    header, *body = (
+        " & ".join("".join(LATEX.get(character, character) for character in cell) for cell in row) + r" \\"
+        for row in rows
+    )
     alignment = "".join("r" if right else "l" for right in numeric)
-    return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}",
+            "",
+        ]
+    )
 
 
 def output_path(path: str | os.PathLike[str], *suffixes: str) -> Path:

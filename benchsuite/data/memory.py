@@ -19,7 +19,9 @@ def context_size(action_features: int, feed_last: bool) -> int:
 class Memory(Stateful):
     """The network clears `state` itself where the context says that an episode starts."""
 
-    def __init__(self, envs: int, state_size: int, context_size: int, action_features: Callable[[Array], Array]) -> None:
+    def __init__(
+        self, envs: int, state_size: int, context_size: int, action_features: Callable[[Array], Array]
+    ) -> None:
         self.state, self.context = np.zeros((envs, state_size), np.float32), np.zeros((envs, context_size), np.float32)
         self._action_features = action_features
         self.restart(slice(None))
@@ -31,7 +33,10 @@ class Memory(Stateful):
         """The context of the next step in the same episode. Rewards are squashed, since their scale is unknown."""
         context = np.zeros((len(rewards), self.context.shape[1]), np.float32)
         if context.shape[1] > 1:
-            context[:, 1:-1], context[:, -1] = self._action_features(actions), np.sign(rewards) * np.log1p(np.abs(rewards))
+            context[:, 1:-1], context[:, -1] = (
+                self._action_features(actions),
+                np.sign(rewards) * np.log1p(np.abs(rewards)),
+            )
         return context
 
     def advance(self, actions: Array, rewards: Array, ended: Any) -> None:

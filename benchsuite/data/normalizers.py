@@ -57,7 +57,8 @@ class ObservationNormalizer(RunningMoments):
 
     def _standardize(self, values: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
         np.multiply(np.subtract(values, self.shift, out), self.scale, out)
-        return np.minimum(np.maximum(out, LOWEST, out=out), HIGHEST, out=out)
+        np.minimum(np.maximum(out, LOWEST, out=out), HIGHEST, out=out)
+        return out
 
     def applied(self, scratch: NDArray[Any]) -> NDArray[Any]:
         """Normalise an array in place, and return it."""

@@ -1,4 +1,7 @@
-"""The replay ring buffer of one rank. A transition is named by its step, counted from the run's start, and its local env."""
+"""The replay ring buffer of one rank.
+
+A transition is named by its step, counted from the run's start, and its local env.
+"""
 
 from typing import Any, NamedTuple
 
@@ -23,11 +26,24 @@ class Outcomes(NamedTuple):
 class ReplayBuffer(Stateful):
     """Each observation is stored once, since the next one is the following step's. Only truncations keep a final one.
 
-    Of `stack` stacked frames only the newest is stored, and image columns are bytes. The ring is saved in segments, not as state.
+    Of `stack` stacked frames only the newest is stored, and image columns are bytes. The ring is saved in segments, not
+    as state.
     """
 
-    def __init__(self, capacity: int, envs: int, image_columns: NDArray[np.bool_], action_size: int, stack: int = 1, reach: int = 1, extras: dict[str, int] | None = None) -> None:
-        """`capacity` steps can be sampled. A sample reads up to `reach` steps past its own. `extras` are further fields, by size."""
+    def __init__(
+        self,
+        capacity: int,
+        envs: int,
+        image_columns: NDArray[np.bool_],
+        action_size: int,
+        stack: int = 1,
+        reach: int = 1,
+        extras: dict[str, int] | None = None,
+    ) -> None:
+        """`capacity` steps can be sampled.
+
+        A sample reads up to `reach` steps past its own. `extras` are further fields, by size.
+        """
         self.count = 0
         self.ages = np.zeros(envs, np.int32)  # of the open episodes
         self.cuts: list[tuple[int, int, Array]] = []
@@ -35,10 +51,22 @@ class ReplayBuffer(Stateful):
         self._capacity, self._stack, self._reach, self._size = capacity, stack, reach, capacity + reach + stack - 1
         self._images = image_columns[-len(image_columns) // stack :]
         self._mixed = 0 < self._images.sum() < len(self._images)
-        shapes = {"pixels": (int(self._images.sum()),), "numbers": (int((~self._images).sum()),), "actions": (action_size,)}
-        shapes |= {"rewards": (), "terminated": (), "ended": (), "ages": (), **{name: (size,) for name, size in (extras or {}).items()}}  # type: ignore[dict-item]
+        shapes: dict[str, tuple[int, ...]] = {
+            "pixels": (int(self._images.sum()),),
+            "numbers": (int((~self._images).sum()),),
+            "actions": (action_size,),
+        }
+        shapes |= {
+            "rewards": (),
+            "terminated": (),
+            "ended": (),
+            "ages": (),
+            **{name: (size,) for name, size in (extras or {}).items()},
+        }
         kinds = {"pixels": np.uint8, "terminated": bool, "ended": bool, "ages": np.int32}
-        self._fields = {name: np.zeros((self._size, envs, *shape), kinds.get(name, np.float32)) for name, shape in shapes.items()}
+        self._fields = {
+            name: np.zeros((self._size, envs, *shape), kinds.get(name, np.float32)) for name, shape in shapes.items()
+        }
         self._frames = self._fields["pixels" if self._images.all() else "numbers"]
         self._finals: dict[int, dict[int, Array]] = {}  # step -> env -> frame
 
@@ -76,7 +104,10 @@ class ReplayBuffer(Stateful):
         self._finals.setdefault(step, {})[env] = observation[-len(self._images) :].copy()
 
     def cut(self, envs: list[int]) -> None:
-        """Treat these envs' open episodes as truncated. Their last steps are saved already, so the cuts are kept as state."""
+        """Treat these envs' open episodes as truncated.
+
+        Their last steps are saved already, so the cuts are kept as state.
+        """
         self.cuts += [(self.count - 1, env, self.latest[env]) for env in envs if self.ages[env]]
         self.ages[envs] = 0
         self.cuts = [cut for cut in self.cuts if cut[0] >= self.count - self._size]
@@ -96,7 +127,10 @@ class ReplayBuffer(Stateful):
             frames: Array = self._frames[steps % self._size, envs]
         else:
             frames = np.empty((*steps.shape, len(self._images)), np.float32)
-            frames[..., self._images], frames[..., ~self._images] = self.get("pixels", steps, envs), self.get("numbers", steps, envs)
+            frames[..., self._images], frames[..., ~self._images] = (
+                self.get("pixels", steps, envs),
+                self.get("numbers", steps, envs),
+            )
         return frames.reshape(len(steps), self._stack * len(self._images))
 
     def outcomes(self, steps: Array, envs: Array, gamma: float, n: int, clip: bool = False) -> Outcomes:
@@ -118,7 +152,11 @@ class ReplayBuffer(Stateful):
         first = self.count - min(steps, self._size)
         slots = np.arange(first, self.count) % self._size
         finals = {step: self._finals[step] for step in range(first, self.count) if step in self._finals}
-        return {"first": first, "fields": {name: field[slots] for name, field in self._fields.items()}, "finals": finals}
+        return {
+            "first": first,
+            "fields": {name: field[slots] for name, field in self._fields.items()},
+            "finals": finals,
+        }
 
     def load_segment(self, segment: dict[str, Any]) -> None:
         """Call it for each segment, oldest first, after `load_state_dict`."""

@@ -30,7 +30,12 @@ class Table:
 
     def fill(self, **columns: NDArray[Any]) -> None:
         """Replace columns. Floats become float32."""
-        self.columns.update({name: values.astype(np.float32, copy=False) if values.dtype != np.uint8 else values for name, values in columns.items()})
+        self.columns.update(
+            {
+                name: values.astype(np.float32, copy=False) if values.dtype != np.uint8 else values
+                for name, values in columns.items()
+            }
+        )
 
     def own(self, global_rows: Rows) -> Rows:
         """This rank's share of a mini-batch, which here is all that it holds."""
@@ -46,11 +51,17 @@ class Table:
     def of_all_ranks(self) -> "Table":
         """A copy in which global rows are local."""
         count = self.filled * self.length
-        return replace(self, columns={name: np.concatenate(self.ranks.all(column[:count])) for name, column in self.columns.items()})
+        return replace(
+            self,
+            columns={name: np.concatenate(self.ranks.all(column[:count])) for name, column in self.columns.items()},
+        )
 
 
 class RolloutTable(Table):
-    """Samples lie step by step, then env by env. Global rows are numbered in the same way, however envs are spread over ranks."""
+    """Samples lie step by step, then env by env.
+
+    Global rows are numbered in the same way, however envs are spread over ranks.
+    """
 
     def own(self, global_rows: Rows) -> Rows:
         ranks = self.ranks
@@ -73,4 +84,8 @@ class RolloutTable(Table):
             by_step = column.reshape(-1, self.ranks.local_envs, *column.shape[1:])
             return np.concatenate(self.ranks.all(by_step), axis=1).reshape(-1, *column.shape[1:])
 
-        return replace(self, ranks=Ranks(1, self.ranks.num_envs), columns={name: joined(column) for name, column in self.columns.items()})
+        return replace(
+            self,
+            ranks=Ranks(1, self.ranks.num_envs),
+            columns={name: joined(column) for name, column in self.columns.items()},
+        )

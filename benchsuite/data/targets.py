@@ -15,7 +15,9 @@ def project(probabilities: Array, positions: Array, support: Array) -> Array:
     place = ((positions - support[0]) / (support[1] - support[0])).clip(0, atoms - 1)
     lower = np.minimum(place.astype(np.intp), atoms - 2)
     upper_share, cells = probabilities * (place - lower), (lower + atoms * np.arange(rows)[:, None]).ravel()
-    shared = np.bincount(cells, (probabilities - upper_share).ravel(), rows * atoms) + np.bincount(cells + 1, upper_share.ravel(), rows * atoms)
+    shared = np.bincount(cells, (probabilities - upper_share).ravel(), rows * atoms) + np.bincount(
+        cells + 1, upper_share.ravel(), rows * atoms
+    )
     return shared.reshape(rows, atoms)
 
 

@@ -7,7 +7,12 @@ import sysconfig
 from functools import cache
 from importlib.util import find_spec
 
-_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
+_FOLDERS = (
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("platstdlib"),
+)
 _PREFIXES = tuple(os.path.realpath(folder) + os.sep for folder in _FOLDERS)
 
 

@@ -17,15 +17,26 @@ class LegacyEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        self.observation_space, self.action_space = (build_space(describe_space(space)) for space in (env.observation_space, env.action_space))
+        self.observation_space, self.action_space = (
+            build_space(describe_space(space)) for space in (env.observation_space, env.action_space)
+        )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
         parameters = inspect.signature(self.env.reset).parameters
-        result = self.env.reset(seed=seed) if "seed" in parameters or ("kwargs" in parameters and not hasattr(self.env, "seed")) else self.env.reset()
-        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict) and result not in self.observation_space
+        result = (
+            self.env.reset(seed=seed)
+            if "seed" in parameters or ("kwargs" in parameters and not hasattr(self.env, "seed"))
+            else self.env.reset()
+        )
+        has_info = (
+            isinstance(result, tuple)
+            and len(result) == 2
+            and isinstance(result[1], dict)
+            and result not in self.observation_space
+        )
         return result if has_info else (result, {})
 
     def step(self, action: Any) -> Any:
@@ -60,4 +71,6 @@ def find_legacy(name: str) -> LegacySpec | None:
     if (spec := getattr(registry, "env_specs", registry).get(name)) is None:
         return None
     entry_point = resolve_name(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    return LegacySpec(name, entry_point, dict(getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})), spec.max_episode_steps)
+    return LegacySpec(
+        name, entry_point, dict(getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})), spec.max_episode_steps
+    )

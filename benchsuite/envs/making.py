@@ -20,7 +20,9 @@ FAST_SIMULATORS = {
 }
 
 
-def make_simulator(source: EnvSource, count: int, kwargs: Mapping[str, Any], time_limit: int | None = None, fast: bool = True) -> Simulator:
+def make_simulator(
+    source: EnvSource, count: int, kwargs: Mapping[str, Any], time_limit: int | None = None, fast: bool = True
+) -> Simulator:
     made = [source.make(kwargs, time_limit) for _ in range(count)]
     envs = [env for env, _ in made]
     if len({id(env.unwrapped) for env in envs}) < count:

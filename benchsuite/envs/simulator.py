@@ -18,7 +18,9 @@ Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.
 
 
 def observation_layout(env: Env) -> ObservationLayout:
-    stacked = type(env) is FrameStackObservation and env.padding_type == "reset" and isinstance(env.observation_space, Box)
+    stacked = (
+        type(env) is FrameStackObservation and env.padding_type == "reset" and isinstance(env.observation_space, Box)
+    )
     return ObservationLayout(env.observation_space, env.stack_size if stacked else 1)  # type: ignore[attr-defined]
 
 
@@ -39,7 +41,9 @@ class Simulator(ABC):
     def own_state(self, index: int) -> Any:
         """What the env's `state_dict` gives, if it has one."""
         env = self.envs[index]
-        return copy.deepcopy(env.state_dict()) if hasattr(env, "state_dict") and hasattr(env, "load_state_dict") else None
+        return (
+            copy.deepcopy(env.state_dict()) if hasattr(env, "state_dict") and hasattr(env, "load_state_dict") else None
+        )
 
     def close(self) -> None:
         for env in self.envs:

@@ -54,8 +54,13 @@ class EnvSource:
             env = gymnasium.make(self.maker, disable_env_checker=True, **kwargs)
         else:
             env = self.maker(**kwargs)
-        if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")) or hasattr(env, "single_action_space"):
-            raise BadInput(f"{self.name} must make one env with reset, step, observation_space and action_space, but it made {env!r}.")
+        if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")) or hasattr(
+            env, "single_action_space"
+        ):
+            raise BadInput(
+                f"{self.name} must make one env with reset, step, observation_space and action_space, but it made "
+                f"{env!r}."
+            )
         env = env if isinstance(env, gymnasium.Env) else LegacyEnv(env)
         limits = []
         while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
@@ -75,7 +80,9 @@ class EnvSource:
 def callable_name(value: Any) -> str:
     if isinstance(value, partial):
         arguments = [*value.args, *value.keywords.values()]
-        return "-".join([callable_name(value.func), *(str(item) for item in arguments if isinstance(item, int | float | str))])
+        return "-".join(
+            [callable_name(value.func), *(str(item) for item in arguments if isinstance(item, int | float | str))]
+        )
     return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
 
 
@@ -85,7 +92,10 @@ def resolve_env(env: Any) -> EnvSource:
         return env
     if not isinstance(env, str):
         if not callable(env):
-            raise BadInput(f"env must be a Gymnasium id, or a class or function that makes an env, not {env!r}. Each run makes its own envs.")
+            raise BadInput(
+                f"env must be a Gymnasium id, or a class or function that makes an env, not {env!r}. "
+                "Each run makes its own envs."
+            )
         return EnvSource(callable_name(env), env)
     module, _, name = env.rpartition(":")
     try:
@@ -96,12 +106,17 @@ def resolve_env(env: Any) -> EnvSource:
         try:
             import_module("ale_py")  # it registers the games
         except ImportError:
-            raise BadInput(f'{name} needs the atari extra: pip install ".[atari]" in the benchsuite checkout.') from None
+            raise BadInput(
+                f'{name} needs the atari extra: pip install ".[atari]" in the benchsuite checkout.'
+            ) from None
     if name in gymnasium.registry:
         return EnvSource(name, loaded_spec(gymnasium.registry[name]))
     if callable(maker := find_legacy(name) or getattr(imported, name, None)):
         return EnvSource(name, maker)
-    raise BadInput(f"Unknown env {name!r}. {suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'.")
+    raise BadInput(
+        f"Unknown env {name!r}. "
+        f"{suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'."
+    )
 
 
 def loaded_spec(spec: EnvSpec) -> EnvSpec:

@@ -27,7 +27,12 @@ class Leaf:
     def is_image(self) -> bool:
         """Bytes up to 255, with height, width, perhaps channels first or last, and perhaps stacked frames before all."""
         space = self.space
-        return isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4 and bool((space.high == 255).all())
+        return (
+            isinstance(space, spaces.Box)
+            and space.dtype == np.uint8
+            and 2 <= len(space.shape) <= 4
+            and bool((space.high == 255).all())
+        )
 
 
 class ObservationLayout:
@@ -40,7 +45,9 @@ class ObservationLayout:
         for path, part in _leaves(space, ()):
             self.leaves.append(Leaf(path, part, slice(self.size, self.size + spaces.flatdim(part))))
             self.size = self.leaves[-1].columns.stop
-        self.image_columns = np.concatenate([np.full(spaces.flatdim(leaf.space), leaf.is_image) for leaf in self.leaves])
+        self.image_columns = np.concatenate(
+            [np.full(spaces.flatdim(leaf.space), leaf.is_image) for leaf in self.leaves]
+        )
         self.vector_columns = (~self.image_columns).nonzero()[0] if self.image_columns.any() else None  # None is all
         self.dtype = np.dtype(np.uint8 if self.image_columns.all() else np.float32)
         self._plain = isinstance(space, spaces.Box)
@@ -78,7 +85,10 @@ def _leaves(space: Space, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[s
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         yield path, space
     else:
-        raise BadInput(f"Observations of {space} are not supported. Wrap the env so that they are arrays or Discrete, or Dicts or Tuples of those.")
+        raise BadInput(
+            f"Observations of {space} are not supported. "
+            "Wrap the env so that they are arrays or Discrete, or Dicts or Tuples of those."
+        )
 
 
 class ActionLayout:
@@ -89,7 +99,10 @@ class ActionLayout:
         self.size = math.prod(self.shape)
         self.feature_size = int(space.n) if isinstance(space, spaces.Discrete) else self.size
         if isinstance(space, spaces.Box):
-            low, high = np.where(_bounded(space), space.low, -1).astype(float), np.where(_bounded(space), space.high, 1).astype(float)
+            low, high = (
+                np.where(_bounded(space), space.low, -1).astype(float),
+                np.where(_bounded(space), space.high, 1).astype(float),
+            )
             self._center, self._radius = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
@@ -102,19 +115,28 @@ class ActionLayout:
 
     def features(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Rows of a network's actions as a network's inputs."""
-        features: NDArray[Any] = actions == np.arange(self.feature_size) if isinstance(self.space, spaces.Discrete) else actions
+        features: NDArray[Any] = (
+            actions == np.arange(self.feature_size) if isinstance(self.space, spaces.Discrete) else actions
+        )
         return features
 
 
 def _bounded(space: spaces.Box) -> NDArray[np.bool_]:
     """Beyond a million, a bound stands in for infinity."""
-    return np.maximum(np.abs(space.low), np.abs(space.high)) < 1e6
+    bounded: NDArray[np.bool_] = np.maximum(np.abs(space.low), np.abs(space.high)) < 1e6
+    return bounded
 
 
 def action_kind(space: Space) -> str:
     """The name under which algorithms list the action spaces that they serve."""
     if isinstance(space, spaces.Box):
-        return "integer Box" if not np.issubdtype(space.dtype, np.floating) else "Box" if _bounded(space).all() else "unbounded Box"
+        return (
+            "integer Box"
+            if not np.issubdtype(space.dtype, np.floating)
+            else "Box"
+            if _bounded(space).all()
+            else "unbounded Box"
+        )
     kinds = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
     return next((kind.__name__ for kind in kinds if isinstance(space, kind)), type(space).__name__)
 

@@ -1,6 +1,8 @@
 """A rank's training envs: seeded episodes, time limits, resets within the step, and restoring in mid-episode."""
 
 import math
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ class Episode(NamedTuple):
     env: int  # global index
     total_reward: float
     length: int
+    info: dict[str, float]  # the numbers in the last step's info
 
 
 def check_finite(source: str, values: NDArray[Any], where: str) -> None:
@@ -30,20 +33,31 @@ def check_finite(source: str, values: NDArray[Any], where: str) -> None:
 class VectorEnv:
     """Episode `k` of global env `i` is seeded by (seed, i, k), whichever rank holds it."""
 
-    def __init__(self, simulator: Simulator, seed: int, first_env: int = 0, num_envs: int | None = None) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        seed: int,
+        first_env: int = 0,
+        num_envs: int | None = None,
+        info_names: Sequence[str] = (),
+    ) -> None:
         count = len(simulator.envs)
         self.simulator, self.seed, self.first_env, self.num_envs = simulator, seed, first_env, num_envs or count
         self.everyone = list(range(count))
         self.limit = simulator.time_limit or np.iinfo(np.int64).max
         self.steps = 0  # of all ranks
         self.episodes, self.lengths, self.returns = np.zeros(count, int), np.zeros(count, int), np.zeros(count)
+        self.info_names, self.info_sums = info_names, np.zeros((len(info_names), 2))
         self.finished: list[Episode] = []
         self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
         self.recent: list[NDArray[Any]] = []
         self.observations = self._reset(self.everyone)
 
     def _reset(self, indices: list[int]) -> NDArray[Any]:
-        seeds = [derive_seed(self.seed, "training episode", self.first_env + index, self.episodes[index]) for index in indices]
+        seeds = [
+            derive_seed(self.seed, "training episode", self.first_env + index, self.episodes[index])
+            for index in indices
+        ]
         observations = self.simulator.reset(indices, seeds)
         check_finite("observation", observations, f"after a reset at step {self.steps}")
         return observations
@@ -55,16 +69,31 @@ class VectorEnv:
         reached, rewards, terminated, truncated = self.simulator.step(self.everyone, env_actions)
         self.steps += self.num_envs
         flat = reached.ravel()
-        if not math.isfinite(rewards.dot(rewards) + (flat.dtype.kind == "f" and flat.dot(flat))):  # quicker than looking at each
+        if not math.isfinite(
+            rewards.dot(rewards) + (flat.dtype.kind == "f" and flat.dot(flat))
+        ):  # quicker than looking at each
             check_finite("observation", reached, f"at step {self.steps}")
             check_finite("reward", rewards, f"at step {self.steps}")
+        infos = self.simulator.infos
+        for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
+            values = [float(info[name]) for info in infos if name in info]
+            sums += sum(values), len(values)
         self.returns += rewards
         self.lengths += 1
         ended = terminated | truncated | (self.lengths >= self.limit)
         self.observations = reached
         if indices := ended.nonzero()[0].tolist():
             for index in indices:
-                self.finished.append(Episode(self.steps, self.first_env + index, float(self.returns[index]), int(self.lengths[index])))
+                info = (
+                    {name: float(value) for name, value in infos[index].items() if isinstance(value, Real | np.bool_)}
+                    if infos
+                    else {}
+                )
+                self.finished.append(
+                    Episode(
+                        self.steps, self.first_env + index, float(self.returns[index]), int(self.lengths[index]), info
+                    )
+                )
             self._restart(indices)
         return Transition(rewards, terminated, ended, reached, self.observations)
 
@@ -79,10 +108,18 @@ class VectorEnv:
         finished, self.finished = self.finished, []
         return finished
 
+    def take_info_sums(self) -> NDArray[np.float64]:
+        """For each of `info_names`, the sum and count of its values."""
+        sums, self.info_sums = self.info_sums, np.zeros_like(self.info_sums)
+        return sums
+
     def state_dict(self) -> dict[str, Any]:
         if self.recent:
             self.history = np.concatenate([self.history, np.stack(self.recent)])
-            self.history, self.recent = self.history[len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :], []
+            self.history, self.recent = (
+                self.history[len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :],
+                [],
+            )
         own = [self.simulator.own_state(index) for index in self.everyone]
         arrays = {name: getattr(self, name).copy() for name in ("episodes", "lengths", "returns", "observations")}
         return {

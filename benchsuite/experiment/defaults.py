@@ -39,8 +39,15 @@ def default_layers(algorithm: AlgorithmSource, env: EnvSource, use_yaml: bool = 
         layers[f"{name}.yaml: family {env.family}"] = nest(document.get("families", {}).get(env.family, {}))
         layers[f"{name}.yaml: env {env.name}"] = nest(document.get("envs", {}).get(env.name, {}))
         # A default that the user's own settings class states must not lose to its parent's YAML.
-        stated = {key for kind in algorithm.settings_class.__mro__ if not kind.__module__.startswith("benchsuite.") for key in vars(kind).get("__annotations__", ())}
-        layers[algorithm.settings_class.__name__] = {key: value for key, value in layers["class"].items() if key in stated}
+        stated = {
+            key
+            for kind in algorithm.settings_class.__mro__
+            if not kind.__module__.startswith("benchsuite.")
+            for key in vars(kind).get("__annotations__", ())
+        }
+        layers[algorithm.settings_class.__name__] = {
+            key: value for key, value in layers["class"].items() if key in stated
+        }
     return layers
 
 
@@ -51,7 +58,11 @@ def _document(name: str) -> Tree:
 
 @cache
 def class_defaults(kind: type[BaseModel]) -> Tree:
-    values = {name: field.get_default(call_default_factory=True) for name, field in kind.model_fields.items() if not field.is_required()}
+    values = {
+        name: field.get_default(call_default_factory=True)
+        for name, field in kind.model_fields.items()
+        if not field.is_required()
+    }
     return {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in values.items()}
 
 

@@ -9,7 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.text import parse_yaml
@@ -18,9 +19,26 @@ from benchsuite.experiment.trees import Tree, dotted, merge, nest
 LARGEST_FILE = 1_000_000
 MOST_VALUES = 500_000
 MODEL_KEYS = ("log_dir", "seed", "name")
-COMPILE_KEYS = ("num_runs", "num_cores", "cores_per_run", "defaults", "depends_on", "retries", "time_limit", "stall_limit")
+COMPILE_KEYS = (
+    "num_runs",
+    "num_cores",
+    "cores_per_run",
+    "defaults",
+    "depends_on",
+    "retries",
+    "time_limit",
+    "stall_limit",
+    "slurm",
+)
 KEYS = ("imports", "algorithms", "envs", "seeds", "settings", "grid", "stop", *MODEL_KEYS, *COMPILE_KEYS)
-SYNONYMS = {"alg": "algorithms", "algs": "algorithms", "algorithm": "algorithms", "env": "envs", "import": "imports", "param_grid": "grid"}
+SYNONYMS = {
+    "alg": "algorithms",
+    "algs": "algorithms",
+    "algorithm": "algorithms",
+    "env": "envs",
+    "import": "imports",
+    "param_grid": "grid",
+}
 STOP_KEYS = ("total_steps", "max_wall_time", "target_return")
 
 
@@ -45,11 +63,18 @@ def _mentions(document: Any, words: set[str]) -> bool:
     if isinstance(document, dict):
         keys = [*dotted(document), *document]
         return any(key in words for key in keys) or any(_mentions(value, words) for value in document.values())
-    return any(_mentions(item, words) for item in document) if isinstance(document, list) else isinstance(document, str) and document in words
+    return (
+        any(_mentions(item, words) for item in document)
+        if isinstance(document, list)
+        else isinstance(document, str) and document in words
+    )
 
 
 def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
-    """Files merge left to right. `assignments` come last, and are settings unless they start with one of a file's keys."""
+    """Files merge left to right.
+
+    `assignments` come last, and are settings unless they start with one of a file's keys.
+    """
     documents = {path: _normalized(_load(path), str(path), path.absolute().parent) for path in paths}
     own = {key: value for key, value in assignments.items() if key.partition(".")[0] in KEYS}
     forced = dotted(nest({key: value for key, value in assignments.items() if key not in own}))
@@ -72,8 +97,12 @@ def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
                 import_module(module)
             except ImportError as error:
                 raise BadInput(f"imports: {module} can't be imported: {error}.") from None
-    experiment.model = {"alg": list(merged["algorithms"]), "env": list(merged["envs"])} | {key: merged[key] for key in MODEL_KEYS if key in merged}
-    experiment.compile = merge(merged.get("settings", {}), nest(forced)) | {key: merged[key] for key in COMPILE_KEYS if key in merged}
+    experiment.model = {"alg": list(merged["algorithms"]), "env": list(merged["envs"])} | {
+        key: merged[key] for key in MODEL_KEYS if key in merged
+    }
+    experiment.compile = merge(merged.get("settings", {}), nest(forced)) | {
+        key: merged[key] for key in COMPILE_KEYS if key in merged
+    }
     experiment.compile["param_grid"] = list(_grids(merged, forced))
     return experiment
 
@@ -85,8 +114,11 @@ class _Chosen(dict[str, Any]):
 def _grids(merged: Tree, forced: Tree) -> Iterator[dict[Any, Any]]:
     for env, for_env in merged["envs"].items():
         for alg, for_alg in merged["algorithms"].items():
-            fixed = {key: [value] for key, value in dotted(merge(for_alg.get("settings", {}), for_env.get("settings", {}))).items()}
-            parts = [{}]
+            fixed = {
+                key: [value]
+                for key, value in dotted(merge(for_alg.get("settings", {}), for_env.get("settings", {}))).items()
+            }
+            parts: list[Tree] = [{}]
             for grid in (merged.get("grid"), for_alg.get("grid"), for_env.get("grid")):
                 parts = [part | more for part in parts for more in (grid if isinstance(grid, list) else [grid or {}])]
             for part in parts:
@@ -110,11 +142,19 @@ def _load(path: Path) -> Any:
             if (seen := seen + 1) > MOST_VALUES:
                 raise ValueError(f"its aliases expand to more than {MOST_VALUES:,} values")
             node = pending.pop()
-            pending += node if isinstance(node, tuple) else node.value if isinstance(getattr(node, "value", None), list) else []
+            pending += (
+                node
+                if isinstance(node, tuple)
+                else node.value
+                if isinstance(getattr(node, "value", None), list)
+                else []
+            )
         return parse_yaml(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise BadInput(f"{path}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', None) or error}") from None
+        raise BadInput(
+            f"{path}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', None) or error}"
+        ) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Tree:
@@ -134,9 +174,14 @@ def _section(value: Any, where: str, known: Sequence[str] | None = None) -> Tree
     if known:
         pairs = [(SYNONYMS.get(key.lower(), key.lower()), item) for key, item in pairs]
         if unknown := [key for key, _ in pairs if key not in known]:
-            raise BadInput(f"{where}: unknown key {unknown[0]!r}. {suggest(unknown[0], known)}{' Settings go under `settings`.' * ('settings' in known)}")
+            raise BadInput(
+                f"{where}: unknown key {unknown[0]!r}. "
+                f"{suggest(unknown[0], known)}{' Settings go under `settings`.' * ('settings' in known)}"
+            )
     try:
-        _without_repeats([(name, None) for key, item in pairs for name in (dotted({key: item}) if not known else [key])])
+        _without_repeats(
+            [(name, None) for key, item in pairs for name in (dotted({key: item}) if not known else [key])]
+        )
         return _without_repeats(pairs)
     except ValueError as error:
         raise BadInput(f"{where}: {error}") from None
@@ -144,7 +189,9 @@ def _section(value: Any, where: str, known: Sequence[str] | None = None) -> Tree
 
 def _tunable(section: Tree, where: str) -> Tree:
     """With `stop` moved into nested `settings`, and the grid's keys dotted."""
-    settings = nest(_section(section.get("settings"), f"{where}: settings")) | _section(section.pop("stop", None), f"{where}: stop", STOP_KEYS)
+    settings = nest(_section(section.get("settings"), f"{where}: settings")) | _section(
+        section.pop("stop", None), f"{where}: stop", STOP_KEYS
+    )
     if "grid" in section:
         parts = section["grid"] if isinstance(section["grid"], list) else [section["grid"]]
         flat = [dotted(_section(part, f"{where}: grid")) for part in parts]
@@ -153,7 +200,13 @@ def _tunable(section: Tree, where: str) -> Tree:
 
 
 def _names(value: Any, where: str) -> list[str]:
-    names = value if isinstance(value, list) else [name.strip() for name in value.split(",")] if isinstance(value, str) else [value]
+    names = (
+        value
+        if isinstance(value, list)
+        else [name.strip() for name in value.split(",")]
+        if isinstance(value, str)
+        else [value]
+    )
     if not all(isinstance(name, str) for name in names):
         raise BadInput(f"{where} must be a name or a list of names, not {value!r}.")
     return names
@@ -164,10 +217,17 @@ def _normalized(content: Any, where: str, folder: Path) -> Tree:
     for key in document.keys() & {"algorithms", "envs"}:
         if isinstance(document[key], dict):
             places = {str(name): (part, f"{where}: {key}.{name}") for name, part in document[key].items()}
-            document[key] = {name: _tunable(_section(part, place, ("settings", "grid", "stop")), place) for name, (part, place) in places.items()}
+            document[key] = {
+                name: _tunable(_section(part, place, ("settings", "grid", "stop")), place)
+                for name, (part, place) in places.items()
+            }
         else:
             document[key] = _Chosen({name: {} for name in _names(document[key], f"{where}: {key}")})
-    document["imports"] = [(str(folder), module) for module in _names(document.get("imports") or [], f"{where}: imports")]
+    document["imports"] = [
+        (str(folder), module) for module in _names(document.get("imports") or [], f"{where}: imports")
+    ]
+    if "slurm" in document:
+        document["slurm"] = nest(_section(document["slurm"], f"{where}: slurm"))
     if "depends_on" in document:
         document["depends_on"] = [folder / name for name in _names(document["depends_on"], f"{where}: depends_on")]
     if "seeds" in document and not isinstance(document["seeds"], list):

@@ -71,9 +71,17 @@ class Fingerprint:
             return walk([loaded_spec(value).entry_point, value.kwargs, value.max_episode_steps, wrappers])
         if isinstance(value, types.CodeType):
             # LOAD_CONST is resolved, which leaves docstrings out.
-            return [(item.opname, walk(item.argval)) for item in dis.get_instructions(value) if item.opname != "EXTENDED_ARG"], value.co_varnames
+            return [
+                (item.opname, walk(item.argval))
+                for item in dis.get_instructions(value)
+                if item.opname != "EXTENDED_ARG"
+            ], value.co_varnames
         if isinstance(value, types.ModuleType):
-            return value.__name__ if is_installed(value.__name__) else self._names(vars(value), vars(value), value.__name__)
+            return (
+                value.__name__
+                if is_installed(value.__name__)
+                else self._names(vars(value), vars(value), value.__name__)
+            )
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, types.FunctionType):
@@ -89,7 +97,9 @@ class Fingerprint:
     def _instance(self, value: Any) -> Any:
         if isinstance(value, Enum):
             return value.name, self._walk(value.value)
-        if isinstance(value, np.random.Generator):  # its state moves on; its seed, if the user gave one, is what they edit
+        if isinstance(
+            value, np.random.Generator
+        ):  # its state moves on; its seed, if the user gave one, is what they edit
             seed = getattr(value.bit_generator.seed_seq, "entropy", None)
             return seed if isinstance(seed, int) and seed < 2**64 else None
         if isinstance(value, np.random.RandomState | random.Random):
@@ -102,15 +112,31 @@ class Fingerprint:
             recipe = value.__reduce_ex__(4)
         except Exception:  # an open file, a lock
             return None
-        return recipe if isinstance(recipe, str) else [self._walk(list(part) if isinstance(part, Iterator) else part) for part in recipe[1:5]]
+        return (
+            recipe
+            if isinstance(recipe, str)
+            else [self._walk(list(part) if isinstance(part, Iterator) else part) for part in recipe[1:5]]
+        )
 
     def _class(self, kind: type) -> Any:
         if is_installed(kind.__module__) and _importable(kind):
             return kind.__module__.partition(".")[0], kind.__qualname__
-        members = {name: member for name, member in vars(kind).items() if not GENERATED.fullmatch(name) or isinstance(member, types.FunctionType)}
+        members = {
+            name: member
+            for name, member in vars(kind).items()
+            if not GENERATED.fullmatch(name) or isinstance(member, types.FunctionType)
+        }
         if issubclass(kind, BaseModel):
-            members |= {name: kind.model_fields[name].get_default(call_default_factory=True) for name in vars(kind).get("__annotations__", ()) if name in kind.model_fields}
-        return kind.__name__, [self._walk(base) for base in kind.__bases__], self._names(members, members, kind.__name__, hidden=True)
+            members |= {
+                name: kind.model_fields[name].get_default(call_default_factory=True)
+                for name in vars(kind).get("__annotations__", ())
+                if name in kind.model_fields
+            }
+        return (
+            kind.__name__,
+            [self._walk(base) for base in kind.__bases__],
+            self._names(members, members, kind.__name__, hidden=True),
+        )
 
     def _function(self, function: types.FunctionType) -> Any:
         cells = []
@@ -119,7 +145,9 @@ class Fingerprint:
                 cells.append(cell.cell_contents)
         names = list(dict.fromkeys(name for code in _codes(function.__code__) for name in code.co_names))
         if is_installed(function.__globals__.get("__name__")):  # a decorator's wrapper may still hold the user's code
-            return function.__qualname__, [self._walk(cell) for cell in cells] if "<locals>" in function.__code__.co_qualname else None
+            return function.__qualname__, [
+                self._walk(cell) for cell in cells
+            ] if "<locals>" in function.__code__.co_qualname else None
         instructions = [item for code in _codes(function.__code__) for item in dis.get_instructions(code)]
         loaded = [item.argval for item in instructions if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
         return (
@@ -130,16 +158,25 @@ class Fingerprint:
             [self._reach(module, names) for module in _imported(instructions, function.__globals__.get("__package__"))],
         )
 
-    def _names(self, namespace: Any, chosen: Any, owner: str, attributes: list[str] | None = None, hidden: bool = False) -> Any:
+    def _names(
+        self, namespace: Any, chosen: Any, owner: str, attributes: list[str] | None = None, hidden: bool = False
+    ) -> Any:
         reached = {}
         for name in sorted(set(chosen) & set(namespace)):
             if hidden or not name.startswith("__"):
-                reached[name] = self.parts[f"{owner}.{name}".lstrip(".")] = digest(self._reach(namespace[name], attributes))
+                reached[name] = self.parts[f"{owner}.{name}".lstrip(".")] = digest(
+                    self._reach(namespace[name], attributes)
+                )
         return reached
 
     def _reach(self, value: Any, attributes: list[str] | None) -> Any:
         """Of a module of the user's, only the attributes that the code names."""
-        if attributes is None or not isinstance(value, types.ModuleType) or is_installed(value.__name__) or id(value) in self._open:
+        if (
+            attributes is None
+            or not isinstance(value, types.ModuleType)
+            or is_installed(value.__name__)
+            or id(value) in self._open
+        ):
             return self._walk(value)
         self._open.append(id(value))
         reached = self._names(vars(value), attributes, value.__name__, attributes)

@@ -22,7 +22,10 @@ class Grid:
     def __init__(self, grid: Any, **defaults: Sequence[Any]) -> None:
         parts = [{}] if grid is None else [grid] if isinstance(grid, Mapping) else grid
         if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, Mapping) for part in parts):
-            raise BadInput(f"param_grid must be a dict such as {{'actor.lr': [1e-4, 3e-4]}}, or a list of such dicts, not {grid!r}.")
+            raise BadInput(
+                f"param_grid must be a dict such as {{'actor.lr': [1e-4, 3e-4]}}, or a list of such dicts, not "
+                f"{grid!r}."
+            )
         self.parts: list[list[Axis]] = []
         for part in parts:
             axes = list(_axes(part, ""))
@@ -37,7 +40,11 @@ class Grid:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for axes in self.parts:
             for choice in product(*(values for _, values in axes)):
-                yield {key: value for (keys, _), chosen in zip(axes, choice) for key, value in zip(keys, chosen if len(keys) > 1 else [chosen])}
+                yield {
+                    key: value
+                    for (keys, _), chosen in zip(axes, choice)
+                    for key, value in zip(keys, chosen if len(keys) > 1 else [chosen])
+                }
 
 
 def _axes(part: Mapping[Any, Any], prefix: str) -> Iterator[Axis]:

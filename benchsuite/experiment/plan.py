@@ -1,13 +1,14 @@
 """Expand what the user asked for into checked variants and their seeds. Nothing is written."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from benchsuite.envs.source import export_registry, resolve_env
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import resolve_algorithm
+from benchsuite.experiment.callbacks import check_callbacks
 from benchsuite.experiment.defaults import default_layers, validate
 from benchsuite.experiment.grid import MOST_RUNS, Grid
 from benchsuite.experiment.settings import AlgorithmSettings
@@ -22,46 +23,81 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def expand(
-    grid: Grid, num_runs: int, overrides: Mapping[str, Any], name: str | None, use_yaml: bool, depends_on: Iterable[str | Path]
-) -> list[tuple[Variant, int]]:
-    """Each run as its variant and seed. Seeds are the outer loop, so a half-done sweep covers every variant."""
-    if (size := grid.size() * num_runs) > MOST_RUNS:
-        raise BadInput(f"That is {size:,} runs, and the limit is {MOST_RUNS:,}. Use a smaller grid or fewer seeds, or a search.")
-    files = tuple(Path(path).absolute() for path in depends_on)
-    overrides = nest(overrides)
-    pairs: dict[Any, tuple[Code, Tree]] = {}
-    variants: dict[str, Variant] = {}
-    points = []
-    for point in grid:
-        alg, env, seed = point.pop("alg"), point.pop("env"), whole_number("seed", point.pop("seed"), 0)
-        key = tuple(item if isinstance(item, str) else id(item) for item in (alg, env))
-        if key not in pairs:
-            code = Code(resolve_algorithm(alg), resolve_env(env), files)
-            pairs[key] = code, merge(*default_layers(code.algorithm, code.env, use_yaml).values(), overrides)
-        code, base = pairs[key]
-        chosen = nest(point)
-        values = merge(base, chosen)
-        start = policy_path(values["init_from"]).absolute() if isinstance(values.get("init_from"), str | os.PathLike) else None
-        settings = validate(code.algorithm, values | {"init_from": str(start)} if start else values)
-        variant = Variant(code, settings, name, tuple(dotted(chosen) or dotted(overrides)), file_digest(start) if start else None)
-        points.append((variants.setdefault(variant.hash, variant), seed))
+class Planner:
+    """Turns grid points into variants, all with the same overrides."""
 
-    codes = [code for code, _ in pairs.values()]
-    _refuse_namesakes("algorithms", [(code.algorithm.name, code.algorithm.target) for code in codes])
-    _refuse_namesakes("envs", [(code.env.name, getattr(code.env.maker, "id", code.env.maker)) for code in codes])
-    if users := [code for code in codes if not (code.env.entry_point and isinstance(code.algorithm.target, str))]:
-        registry = export_registry()
-        for code in users:
-            code.registry = registry
-    return list(dict.fromkeys((variant, seed + run) for run in range(num_runs) for variant, seed in points))
+    def __init__(
+        self, overrides: Mapping[str, Any], name: str | None, use_yaml: bool, depends_on: Any, callbacks: Any
+    ) -> None:
+        self.overrides, self.name, self.use_yaml, self.callbacks = (
+            nest(overrides),
+            name,
+            use_yaml,
+            check_callbacks(callbacks),
+        )
+        self.files = tuple(
+            Path(path).absolute()
+            for path in ([depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on)
+        )
+        self.pairs: dict[Any, tuple[Code, Tree]] = {}
+        self.variants: dict[str, Variant] = {}
+
+    def runs(self, grid: Grid, num_runs: int) -> list[tuple[Variant, int]]:
+        """Each run as its variant and seed. Seeds are the outer loop, so a half-done sweep covers every variant."""
+        if (size := grid.size() * num_runs) > MOST_RUNS:
+            raise BadInput(
+                f"That is {size:,} runs, and the limit is {MOST_RUNS:,}. "
+                "Use a smaller grid or fewer seeds, or a search."
+            )
+        points = []
+        for point in grid:
+            seed = whole_number("seed", point.pop("seed"), 0)
+            points.append((self.variant(point.pop("alg"), point.pop("env"), point), seed))
+        codes = [code for code, _ in self.pairs.values()]
+        _refuse_namesakes("algorithms", [(code.algorithm.name, code.algorithm.target) for code in codes])
+        _refuse_namesakes("envs", [(code.env.name, getattr(code.env.maker, "id", code.env.maker)) for code in codes])
+        return list(dict.fromkeys((variant, seed + run) for run in range(num_runs) for variant, seed in points))
+
+    def variant(self, alg: Any, env: Any, point: Mapping[str, Any]) -> Variant:
+        if (key := tuple(item if isinstance(item, str) else id(item) for item in (alg, env))) not in self.pairs:
+            code = Code(resolve_algorithm(alg), resolve_env(env), self.files, self.callbacks)
+            if self.callbacks and code.algorithm.is_function:
+                raise BadInput(
+                    f"Callbacks are for algorithms, but {code.algorithm.name} is a training function with a loop of "
+                    "its own."
+                )
+            if self.callbacks or not (code.env.entry_point and isinstance(code.algorithm.target, str)):
+                code.registry = export_registry()  # the user's code may make other envs by id
+            self.pairs[key] = (
+                code,
+                merge(*default_layers(code.algorithm, code.env, self.use_yaml).values(), self.overrides),
+            )
+        (code, base), chosen = self.pairs[key], nest(point)
+        values = merge(base, chosen)
+        start = (
+            policy_path(values["init_from"]).absolute()
+            if isinstance(values.get("init_from"), str | os.PathLike)
+            else None
+        )
+        settings = validate(code.algorithm, values | {"init_from": str(start)} if start else values)
+        variant = Variant(
+            code,
+            settings,
+            self.name,
+            tuple(dotted(chosen) or dotted(self.overrides)),
+            file_digest(start) if start else None,
+        )
+        return self.variants.setdefault(variant.hash, variant)
 
 
 def _refuse_namesakes(kind: str, named: list[tuple[str, Any]]) -> None:
     first: dict[str, Any] = {}
     for name, thing in named:
         if first.setdefault(name, thing) != thing:
-            raise BadInput(f"Two different {kind} are both called {name!r}, so results could not tell them apart. Give each its own __name__.")
+            raise BadInput(
+                f"Two different {kind} are both called {name!r}, so results could not tell them apart. "
+                "Give each its own __name__."
+            )
 
 
 def choose_ranks(variant: Variant, runs: int, num_cores: int | None, cores_per_run: int | None) -> int:
@@ -72,5 +108,8 @@ def choose_ranks(variant: Variant, runs: int, num_cores: int | None, cores_per_r
     if cores_per_run is None:
         return max(ranks for ranks in range(1, max(1, (num_cores or 1) // runs) + 1) if settings.num_envs % ranks == 0)
     if settings.num_envs % cores_per_run:
-        raise BadInput(f"num_envs is {settings.num_envs}, which does not divide over {cores_per_run} ranks. Make it a multiple of cores_per_run.")
+        raise BadInput(
+            f"num_envs is {settings.num_envs}, which does not divide over {cores_per_run} ranks. "
+            "Make it a multiple of cores_per_run."
+        )
     return cores_per_run

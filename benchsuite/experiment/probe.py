@@ -28,7 +28,10 @@ def _look(code: Code, kwargs: Tree) -> EnvFacts:
         size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
-            raise BadInput(f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: {', '.join(code.algorithm.actions)}.")
+            raise BadInput(
+                f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: "
+                f"{', '.join(code.algorithm.actions)}."
+            )
     facts = EnvFacts(_shapes(env.observation_space), _shapes(env.action_space), size, stack)
     env.close()
     return facts
@@ -48,7 +51,7 @@ def _look_or_explain(code: Code, kwargs: Tree) -> EnvFacts | str:
         return str(error)
 
 
-def probe(variants: list[Variant], num_cores: int, in_process: bool) -> dict[Variant, EnvFacts]:
+def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> dict[Variant, EnvFacts]:
     """Make each distinct env once. Raises BadInput if one can't be made or does not suit its algorithm."""
     tasks: dict[tuple[Code, str], Task] = {}
 
@@ -56,18 +59,28 @@ def probe(variants: list[Variant], num_cores: int, in_process: bool) -> dict[Var
         key = code, repr(plain(kwargs))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
-            tasks[key] = Task(name, _look_or_explain, {"code": code, "kwargs": kwargs}, output="/dev/null", preload=(__name__,))
+            tasks[key] = Task(
+                name, _look_or_explain, {"code": code, "kwargs": kwargs}, output="/dev/null", preload=(__name__,)
+            )
         return tasks[key]
 
-    wanted = {item: (task_for(item.code, item.settings.env_kwargs), task_for(item.code, item.eval_env_kwargs)) for item in variants}
+    wanted = {
+        item: (task_for(item.code, item.settings.env_kwargs), task_for(item.code, item.eval_env_kwargs))
+        for item in variants
+    }
     scheduler = Scheduler(num_cores, in_process=in_process).fill(tasks.values())
     outcomes = dict(zip(tasks.values(), scheduler.run()))
     for outcome in outcomes.values():
         if outcome.error:
-            raise BadInput(f"The env {outcome.id} can't be made: {outcome.error.strip().splitlines()[-1]}\n\n{outcome.error}")
+            raise BadInput(
+                f"The env {outcome.id} can't be made: {outcome.error.strip().splitlines()[-1]}\n\n{outcome.error}"
+            )
         if isinstance(outcome.value, str):
             raise BadInput(f"{outcome.id}: {outcome.value}")
     for training, evaluation in wanted.values():
         if outcomes[training].value != outcomes[evaluation].value:
-            raise BadInput(f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. Leave such arguments to env_kwargs.")
+            raise BadInput(
+                f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. "
+                "Leave such arguments to env_kwargs."
+            )
     return {variant: outcomes[training].value for variant, (training, _) in wanted.items()}

@@ -35,7 +35,7 @@ class Group(BaseModel):
 class RunSettings(Group):
     """What every run has, a training function's included."""
 
-    LOGGING: ClassVar[tuple[str, ...]] = ("tensorboard", "checkpoint_every", "keep_checkpoints")
+    LOGGING: ClassVar[tuple[str, ...]] = ("tensorboard", "checkpoint_every", "keep_checkpoints", "log_info")
     """These change no result, so they are no part of a run's identity."""
 
     total_steps: Count = Field(1_000_000, description="Env steps to train for, rounded up to whole epochs.")
@@ -56,8 +56,12 @@ class FunctionSettings(RunSettings):
 
 
 class Network(Group):
-    hidden_sizes: tuple[Annotated[Count, Field(le=65_536)], ...] = Field((64, 64), description="Units per hidden layer.")
-    activation: Literal["tanh", "relu", "leaky_relu", "elu", "silu"] = Field("tanh", description="After each hidden layer.")
+    hidden_sizes: tuple[Annotated[Count, Field(le=65_536)], ...] = Field(
+        (64, 64), description="Units per hidden layer."
+    )
+    activation: Literal["tanh", "relu", "leaky_relu", "elu", "silu"] = Field(
+        "tanh", description="After each hidden layer."
+    )
     lr: NonNegative = Field(3e-4, description="Learning rate.")
     optimizer: Literal["adam", "rmsprop", "sgd"] = Field("adam", description="Steps as in `torch.optim`.")
     epsilon: Positive = Field(1e-8, description="Of Adam and RMSprop.")
@@ -66,7 +70,9 @@ class Network(Group):
 
 
 class Encoder(Group):
-    module: Callable[..., Any] | None = Field(None, description="Your own `torch.nn.Module`, made as `module(observation_space, **kwargs)`.")
+    module: Callable[..., Any] | None = Field(
+        None, description="Your own `torch.nn.Module`, made as `module(observation_space, **kwargs)`."
+    )
     kwargs: dict[str, Any] = Field({}, description="Its arguments.")
     features: Count = Field(256, description="Outputs of the built-in CNN, per image.")
 
@@ -81,7 +87,9 @@ class Recurrence(Group):
 class AlgorithmSettings(RunSettings):
     """What the training loop needs."""
 
-    steps_per_epoch: Count = Field(2048, description="Env steps per log row, rounded up so that every env takes equally many.")
+    steps_per_epoch: Count = Field(
+        2048, description="Env steps per log row, rounded up so that every env takes equally many."
+    )
     num_envs: Annotated[Count, Field(le=16_384)] = Field(8, description="Envs stepped together, over all ranks.")
     gamma: Fraction = Field(0.99, description="Discount.")
     eval_every: Whole = Field(0, description="Epochs between evaluations. 0 evaluates only at the end.")
@@ -91,9 +99,12 @@ class AlgorithmSettings(RunSettings):
     encoder: Encoder = Encoder()
     initialization: Literal["kaiming", "glorot", "orthogonal"] = Field("kaiming", description="Of the weights.")
     init_from: str | None = Field(None, description="A run folder or checkpoint whose weights this run starts from.")
-    target_return: Number | None = Field(None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`.")
+    target_return: Number | None = Field(
+        None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`."
+    )
     max_wall_time: Positive | None = Field(None, description="Stop after the epoch that passes this many seconds.")
     traced: bool = Field(True, description="Use the fast path. `false` runs everything in eager torch.")
+    log_info: tuple[str, ...] = Field((), description="Keys of the env's `info` whose means to log, as `info/<key>`.")
     checkpoint_every: NonNegative = Field(60, description="Seconds between checkpoints.")
     keep_checkpoints: Count = Field(2, description="How many of the newest checkpoints stay.")
 
@@ -122,7 +133,9 @@ class AlgorithmSettings(RunSettings):
             try:
                 inspect.signature(self.encoder.module).bind("observation space", **self.encoder.kwargs)
             except TypeError as error:
-                raise ValueError(f"encoder.module is made as module(observation_space, **encoder.kwargs), which fails: {error}") from None
+                raise ValueError(
+                    f"encoder.module is made as module(observation_space, **encoder.kwargs), which fails: {error}"
+                ) from None
         return self
 
 
@@ -136,13 +149,19 @@ class OnPolicySettings(AlgorithmSettings):
     critic: OnPolicyNetwork = OnPolicyNetwork()
     recurrent: Recurrence = Recurrence()
     shared_layers: bool = Field(False, description="The critic uses, and also trains, the actor's hidden layers.")
-    rollout_steps: Count | None = Field(None, description="Env steps per update; by default an epoch. Epochs are rounded up to whole rollouts.")
+    rollout_steps: Count | None = Field(
+        None, description="Env steps per update; by default an epoch. Epochs are rounded up to whole rollouts."
+    )
     advantage: Literal["gae", "one_step", "vtrace"] = Field("gae", description="The advantage estimator.")
     gae_lambda: Fraction = Field(0.95, description="The decay of GAE.")
     normalize_advantages: bool = Field(False, description="Standardise each rollout's advantages.")
     entropy_bonus: NonNegative = Field(0, description="Weight of the entropy in the actor's objective.")
-    target_kl: Positive | None = Field(None, description="End the actor's passes once the mean KL divergence is above this.")
-    noise: Literal["learned", "fixed", "annealed"] = Field("learned", description="How the deviation of Box actions changes.")
+    target_kl: Positive | None = Field(
+        None, description="End the actor's passes once the mean KL divergence is above this."
+    )
+    noise: Literal["learned", "fixed", "annealed"] = Field(
+        "learned", description="How the deviation of Box actions changes."
+    )
     initial_std: Positive = Field(1.0, description="That deviation at the start. Action bounds are at -1 and 1.")
     final_std: Positive = Field(0.2, description="Where annealed noise ends.")
 
@@ -161,8 +180,14 @@ class OnPolicySettings(AlgorithmSettings):
     def _consistent(self) -> Self:
         for name, network in (("actor", self.actor), ("critic", self.critic)):
             if network.mini_batches > (rows := self.update_steps // self.sequence_length):
-                raise ValueError(f"{name}.mini_batches is {network.mini_batches}, but an update has only {rows} {'steps' if self.sequence_length == 1 else 'sequences'}. Use fewer mini-batches")
-        if self.shared_layers and (self.actor.hidden_sizes, self.actor.activation) != (self.critic.hidden_sizes, self.critic.activation):
+                raise ValueError(
+                    f"{name}.mini_batches is {network.mini_batches}, but an update has only {rows} "
+                    f"{'steps' if self.sequence_length == 1 else 'sequences'}. Use fewer mini-batches"
+                )
+        if self.shared_layers and (self.actor.hidden_sizes, self.actor.activation) != (
+            self.critic.hidden_sizes,
+            self.critic.activation,
+        ):
             raise ValueError("shared_layers needs the same hidden_sizes and activation for actor and critic")
         return self
 
@@ -184,7 +209,9 @@ class TRPOSettings(NPGSettings):
 
 
 class OffPolicySettings(AlgorithmSettings):
-    steps_per_epoch: Count = Field(1000, description="Env steps per log row, rounded up so that every env takes equally many.")
+    steps_per_epoch: Count = Field(
+        1000, description="Env steps per log row, rounded up so that every env takes equally many."
+    )
     critic: Network = Network()
     batch_size: Count = Field(256, description="Samples per gradient step; for `r2d1`, sequences.")
     buffer_size: Count = Field(1_000_000, description="The newest env steps that can be sampled.")
@@ -199,7 +226,9 @@ class OffPolicySettings(AlgorithmSettings):
 
 class ActorCriticSettings(OffPolicySettings):
     actor: Network = Network()
-    tau: Annotated[Positive, Field(le=1)] = Field(0.005, description="How far target networks move towards the trained ones.")
+    tau: Annotated[Positive, Field(le=1)] = Field(
+        0.005, description="How far target networks move towards the trained ones."
+    )
     policy_delay: Count = Field(1, description="Critic steps per step of the actor and the targets.")
 
 
@@ -216,7 +245,9 @@ class TD3Settings(DDPGSettings):
 class SACSettings(ActorCriticSettings):
     temperature: Positive = Field(1.0, description="Weight of the entropy at the start.")
     learn_temperature: bool = Field(True, description="Adapt it, with the actor's optimizer.")
-    target_entropy: Number | None = Field(None, description="What it aims at; by default minus the number of action dimensions.")
+    target_entropy: Number | None = Field(
+        None, description="What it aims at; by default minus the number of action dimensions."
+    )
 
 
 class DQNSettings(OffPolicySettings):
@@ -224,7 +255,9 @@ class DQNSettings(OffPolicySettings):
     exploration_fraction: Positive = Field(0.1, description="The share of the run over which it falls.")
     target_update_every: Count = Field(100, description="Gradient steps between moves of the target network.")
     tau: Annotated[Positive, Field(le=1)] = Field(1.0, description="How far it moves towards the trained network.")
-    double: bool = Field(False, description="The trained network picks the next action, and the target network values it.")
+    double: bool = Field(
+        False, description="The trained network picks the next action, and the target network values it."
+    )
     dueling: bool = Field(False, description="Separate outputs for the state's value and the actions' advantages.")
     prioritized: bool = Field(False, description="Sample by error. Each rank samples its own buffer.")
     priority_exponent: Fraction = Field(0.6, description="0 is uniform.")

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from benchsuite.errors import BadInput
 
@@ -19,7 +20,9 @@ def parse_assignment(text: str, as_list: bool = False) -> tuple[str, Any]:
     try:
         return key, _python_none(parse_yaml(f"[{value}]" if as_list else value))
     except YAMLError:
-        raise BadInput(f"The value in {text!r} can't be read. Write a list as [64, 64], and put quotes around odd text.") from None
+        raise BadInput(
+            f"The value in {text!r} can't be read. Write a list as [64, 64], and put quotes around odd text."
+        ) from None
 
 
 def _python_none(value: Any) -> Any:

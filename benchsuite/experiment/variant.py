@@ -10,6 +10,7 @@ from typing import Any
 from benchsuite.envs.source import EnvSource, callable_name, import_registry
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
+from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import Fingerprint, digest
 from benchsuite.experiment.settings import RunSettings
@@ -27,6 +28,7 @@ class Code:
     algorithm: AlgorithmSource
     env: EnvSource
     files: tuple[Path, ...] = ()  # depends_on
+    callbacks: tuple[Callback, ...] = ()
     registry: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
@@ -35,7 +37,10 @@ class Code:
 
     def _fingerprint(self) -> tuple[str, dict[str, str]]:
         algorithm = self.algorithm
-        fingerprint = Fingerprint([self.env.maker, None if isinstance(algorithm.target, str) else algorithm.target])
+        callbacks = [callback for callback in self.callbacks if callback.affects_results]
+        fingerprint = Fingerprint(
+            [self.env.maker, None if isinstance(algorithm.target, str) else algorithm.target, *callbacks]
+        )
         files = {str(path): file_digest(path) for path in self.files}
         return digest([fingerprint.value, algorithm.revision, sorted(files.values())]), fingerprint.parts | files
 
@@ -46,8 +51,10 @@ class Code:
         if now != self.digest:
             changed = [name for name in parts if parts[name] != self.parts.get(name)]
             raise BadInput(
-                f"The code that the worker sees is not the code that was compiled: {changed[0] if changed else 'something'} differs. "
-                "If you edited it, compile again (in a notebook, reload its module first). Workers import modules afresh, "
+                "The code that the worker sees is not the code that was compiled: "
+                f"{changed[0] if changed else 'something'} differs. "
+                "If you edited it, compile again (in a notebook, reload its module first). "
+                "Workers import modules afresh, "
                 "so pass values that your script sets or computes through env_kwargs or settings."
             )
 
@@ -87,7 +94,7 @@ class Variant:
 
     @cached_property
     def values(self) -> Tree:
-        return _as_tree(self.settings)
+        return dict(_as_tree(self.settings))
 
     @cached_property
     def recorded(self) -> Tree:
@@ -97,7 +104,9 @@ class Variant:
     @cached_property
     def settings_hash(self) -> str:
         defaults = _plain_defaults(type(self.settings))
-        chosen = {key: value for key, value in dotted(plain(self.values)).items() if value != defaults.get(key, MISSING)}
+        chosen = {
+            key: value for key, value in dotted(plain(self.values)).items() if value != defaults.get(key, MISSING)
+        }
         chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
         chosen |= {"init_from": self.start_digest} if self.start_digest else {}
         return digest(json.dumps(chosen, sort_keys=True).encode())
@@ -109,7 +118,11 @@ class Variant:
     @cached_property
     def label(self) -> str:
         values = dotted(self.recorded)
-        pairs = [f"{key}={short(values[key])}" for key in self.label_keys if key in values and key not in self.settings.LOGGING]
+        pairs = [
+            f"{key}={short(values[key])}"
+            for key in self.label_keys
+            if key in values and key not in self.settings.LOGGING
+        ]
         return folder_name(",".join([self.name, *pairs] if self.name else pairs) or "default")
 
     @property

@@ -42,7 +42,11 @@ class StochasticActor(Actor):
             return Categorical(outputs, [int(self.space.n)])
         if isinstance(self.space, spaces.MultiDiscrete):
             return Categorical(outputs, self.space.nvec.ravel().tolist())
-        return Bernoulli(outputs) if isinstance(self.space, spaces.MultiBinary) else Gaussian(outputs, self.log_std if log_std is None else log_std)
+        return (
+            Bernoulli(outputs)
+            if isinstance(self.space, spaces.MultiBinary)
+            else Gaussian(outputs, self.log_std if log_std is None else log_std)
+        )
 
     def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return self.distribution(outputs).sample(noise)
@@ -61,7 +65,7 @@ class DeterministicActor(Actor):
         return (outputs.tanh() + noise).clamp(-1, 1)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> NDArray[Any]:
-        return super().noise(generator, shape) * float(self.exploration_std)
+        return generator.normal(0, self.exploration_std, shape)
 
 
 class SquashedActor(Actor):
@@ -92,9 +96,14 @@ class GreedyActor(Actor):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         architecture = blueprint.architecture
-        self.noise_size, self.dueling, self.atoms = spaces.flatdim(blueprint.actions.space), architecture["dueling"], architecture["atoms"]
+        self.noise_size, self.dueling, self.atoms = (
+            spaces.flatdim(blueprint.actions.space),
+            architecture["dueling"],
+            architecture["atoms"],
+        )
         self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
-        self.register_buffer("support", torch.linspace(*architecture["value_range"], self.atoms))
+        lowest, highest = architecture["value_range"]
+        self.register_buffer("support", torch.linspace(lowest, highest, self.atoms))
 
     def estimates(self, outputs: Tensor) -> Tensor:
         """Of shape (samples, actions, atoms): values if there is one atom, else log-probabilities."""
@@ -122,4 +131,9 @@ class GreedyActor(Actor):
         return bonuses
 
 
-ACTORS: dict[str, type[Actor]] = {"stochastic": StochasticActor, "deterministic": DeterministicActor, "squashed": SquashedActor, "greedy": GreedyActor}
+ACTORS: dict[str, type[Actor]] = {
+    "stochastic": StochasticActor,
+    "deterministic": DeterministicActor,
+    "squashed": SquashedActor,
+    "greedy": GreedyActor,
+}

@@ -79,7 +79,10 @@ class _Chunked:
 
 
 class RowMap(_Chunked):
-    """Applies `function(batch)`, which returns something for each sample, to local rows. The next call may overwrite the result."""
+    """Applies `function(batch)`, which returns something for each sample, to local rows.
+
+    The next call may overwrite the result.
+    """
 
     def __init__(self, function: Callable[[Batch], Tensor], table: Table) -> None:
         super().__init__(torch.no_grad()(lambda batch, _: function(batch)), table)
@@ -88,7 +91,9 @@ class RowMap(_Chunked):
         (chunk, size), samples = self.chunk_for(len(rows)), len(rows) * self.table.length
         if len(rows) <= size:
             return chunk(rows if len(rows) else np.zeros(1, np.intp), 1)[:samples]
-        return np.concatenate([chunk(rows[start : start + size], 1).copy() for start in range(0, len(rows), size)])[:samples]
+        return np.concatenate([chunk(rows[start : start + size], 1).copy() for start in range(0, len(rows), size)])[
+            :samples
+        ]
 
 
 class RowMean(_Chunked):

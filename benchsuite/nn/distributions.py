@@ -88,7 +88,12 @@ class Categorical(Distribution):
 
     def log_prob(self, actions: Tensor) -> Tensor:
         choices = self._split(actions, [1] * len(self.sizes))
-        chosen = self._join([choice == torch.arange(size, dtype=choice.dtype, device=choice.device) for choice, size in zip(choices, self.sizes)])
+        chosen = self._join(
+            [
+                choice == torch.arange(size, dtype=choice.dtype, device=choice.device)
+                for choice, size in zip(choices, self.sizes)
+            ]
+        )
         return (self.log_probs * chosen.to(self.log_probs.dtype)).sum(-1)
 
     def entropy(self) -> Tensor:

@@ -1,6 +1,7 @@
 """From flat observations to features: vectors as they are, images through a CNN, or all through a user's module."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,7 +30,10 @@ class ImageEncoder(nn.Module):
         sample = self.channels_first(torch.zeros(1, *shape))
         large, inputs, layers = min(sample.shape[2:]) >= 36, sample.shape[1], []
         for channels, kernel, stride in LARGE_IMAGES if large else SMALL_IMAGES:
-            layers += [initializer.layer(lambda: nn.Conv2d(inputs, channels, kernel, stride, 0 if large else 1)), nn.ReLU()]  # noqa: B023
+            layers += [
+                initializer.layer(partial(nn.Conv2d, inputs, channels, kernel, stride, 0 if large else 1)),
+                nn.ReLU(),
+            ]
             inputs = channels
         self.layers = nn.Sequential(*layers, nn.Flatten())
         self.layers.extend([initializer.linear(self.layers(sample).shape[1], features), nn.ReLU()])
@@ -48,7 +52,10 @@ class StandardEncoder(nn.Module):
     def __init__(self, layout: ObservationLayout, features: int, initializer: Initializer) -> None:
         super().__init__()
         self.leaves = layout.leaves
-        parts = (ImageEncoder(leaf.space.shape or (), features, initializer) if leaf.is_image else nn.Flatten() for leaf in self.leaves)
+        parts = (
+            ImageEncoder(leaf.space.shape or (), features, initializer) if leaf.is_image else nn.Flatten()
+            for leaf in self.leaves
+        )
         self.parts = nn.ModuleList(parts)
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -70,11 +77,17 @@ class UsersEncoder(nn.Module):
         return features.reshape(len(observations), -1)
 
 
-def make_encoder(layout: ObservationLayout, settings: Mapping[str, Any], initializer: Initializer) -> tuple[nn.Module, int]:
+def make_encoder(
+    layout: ObservationLayout, settings: Mapping[str, Any], initializer: Initializer
+) -> tuple[nn.Module, int]:
     """The encoder, and how many features it gives."""
     encoder: nn.Module = nn.Identity()
     if settings["module"] is not None:
-        encoder = UsersEncoder(layout, initializer.seeded(lambda: settings["module"](layout.space, **settings["kwargs"])))
+        encoder = UsersEncoder(
+            layout, initializer.seeded(lambda: settings["module"](layout.space, **settings["kwargs"]))
+        )
     elif any(leaf.is_image for leaf in layout.leaves):
         encoder = StandardEncoder(layout, settings["features"], initializer)
-    return encoder, initializer.seeded(lambda: encoder(torch.from_numpy(layout.zeros(2))).shape[1])  # lazy layers get their weights here
+    return encoder, initializer.seeded(
+        lambda: encoder(torch.from_numpy(layout.zeros(2))).shape[1]
+    )  # lazy layers get their weights here

@@ -1,4 +1,6 @@
-"""Activations, seeded layers and recurrent cells, in elementary operators so that they and their derivatives are traced."""
+"""Activations, seeded layers and recurrent cells, in elementary operators so that they and their derivatives are
+traced.
+"""
 
 import math
 from collections.abc import Callable
@@ -26,7 +28,13 @@ class SiLU(nn.Module):
         return values * values.sigmoid()
 
 
-ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "leaky_relu": LeakyReLU, "elu": ELU, "silu": SiLU}
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky_relu": LeakyReLU,
+    "elu": ELU,
+    "silu": SiLU,
+}
 
 
 class Initializer:
@@ -45,7 +53,7 @@ class Initializer:
         """Only orthogonal weights use `gain`."""
         layer = self.seeded(make)
         if self.kind == "orthogonal":
-            nn.init.orthogonal_(layer.weight, gain, generator=self.generator)  # type: ignore[arg-type]
+            nn.init.orthogonal_(layer.weight, gain, generator=self.generator)
         elif self.kind == "glorot":
             nn.init.xavier_uniform_(layer.weight, generator=self.generator)
         if self.kind != "kaiming" and layer.bias is not None:
@@ -68,7 +76,9 @@ class Recurrent(nn.Module):
         self.from_input.get_parameter("bias").detach()[size : 2 * size] += 1
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensor) -> Tensor:
-        """From (sequences, steps, features), flags (sequences, steps, 1) where episodes start, and the first state, to the state after each step."""
+        """From (sequences, steps, features), flags (sequences, steps, 1) where episodes start, and the first state, to
+        the state after each step.
+        """
         states = []
         for projected, kept in zip(self.from_input(inputs).unbind(1), (1 - starts).unbind(1)):
             states.append(state := self.step(projected, state * kept))
@@ -82,5 +92,6 @@ class Recurrent(nn.Module):
             return torch.cat([reveal.sigmoid() * cell.tanh(), cell], 1)
         (gates, new), (own_gates, own) = (part.split(2 * self.size, 1) for part in (projected, self.from_state(state)))
         reset, keep = (gates + own_gates).sigmoid().split(self.size, 1)
-        candidate: Tensor = (new + reset * own).tanh()
-        return candidate + keep * (state - candidate)
+        proposal: Tensor = (new + reset * own).tanh()
+        blended: Tensor = proposal + keep * (state - proposal)
+        return blended

@@ -28,7 +28,9 @@ PROBE_ROWS = 53  # a size that no other axis is likely to have, so the row axis 
 class LossGradient(Stateful):
     """Call it with the global rows of a mini-batch. It returns the flat gradient, followed by the loss."""
 
-    def __init__(self, loss: Callable[[Batch], Tensor], weights: Weights, table: Table, namespaces: list[dict[str, Any]]) -> None:
+    def __init__(
+        self, loss: Callable[[Batch], Tensor], weights: Weights, table: Table, namespaces: list[dict[str, Any]]
+    ) -> None:
         """`namespaces` hold the Python state that a user's loss can change. Built-in losses have none."""
         self.whole = False
         self._loss, self._weights, self._table, self._namespaces = loss, weights, table, namespaces
@@ -41,7 +43,10 @@ class LossGradient(Stateful):
             return self._mean(rows)
         batch = Batch(self._all_rows, rows)
         if (loss := self._loss(batch)).numel() not in (1, len(batch)):
-            raise BadInput(f"A loss must be a number per sample, or one in all. For {len(batch)} samples it has the shape {tuple(loss.shape)}.")
+            raise BadInput(
+                "A loss must be a number per sample, or one in all. "
+                f"For {len(batch)} samples it has the shape {tuple(loss.shape)}."
+            )
         # Rank 0's result counts, since such a loss may draw random numbers.
         return self._table.ranks.first(self._with_gradient(loss.mean()).cpu().numpy())
 
@@ -50,7 +55,11 @@ class LossGradient(Stateful):
 
     def prepare(self) -> None:
         """Call this when the table has new rows, before the steps of an update."""
-        if self._namespaces and not self.whole and (reasons := list(filter(None, self._table.ranks.all(self._objection())))):
+        if (
+            self._namespaces
+            and not self.whole
+            and (reasons := list(filter(None, self._table.ranks.all(self._objection()))))
+        ):
             note(f"The loss runs eagerly on whole mini-batches, because {reasons[0]}.")
             self.whole = True
         if self.whole:
@@ -95,8 +104,12 @@ def couples_rows(recording: Recording, larger: Recording) -> bool:
     by_row: set[int] = set()  # blocks that hold a part for each row
     for small, large in zip(recording.operations, larger.operations):
         windows = list(zip((*small.inputs(), small.output), (*large.inputs(), large.output)))
-        row_axes = [[axis for axis, (a, b) in enumerate(zip(one.shape, other.shape)) if a != b] for one, other in windows]
-        by_row.update(one.block for one, other in windows if recording.blocks[one.block].size != larger.blocks[other.block].size)
+        row_axes = [
+            [axis for axis, (a, b) in enumerate(zip(one.shape, other.shape)) if a != b] for one, other in windows
+        ]
+        by_row.update(
+            one.block for one, other in windows if recording.blocks[one.block].size != larger.blocks[other.block].size
+        )
         if small.name != large.name or _numbers(small.arguments) != _numbers(large.arguments):
             return True
         for (window, _), axes in zip(windows, row_axes):
@@ -122,7 +135,9 @@ def _numbers(arguments: dict[str, Any]) -> list[Any]:
 def _restored(namespaces: list[dict[str, Any]]) -> Iterator[Callable[[], bool]]:
     """Undo what extra calls of a loss do to Python state. The value tells whether they did anything."""
     bindings = [dict(namespace) for namespace in namespaces]
-    contents = [(value, copy.copy(value)) for names in bindings for value in names.values() if type(value) in (list, dict)]
+    contents = [
+        (value, copy.copy(value)) for names in bindings for value in names.values() if type(value) in (list, dict)
+    ]
     saved = [*zip(namespaces, bindings), *contents]
 
     def differs(now: Any, before: Any) -> bool:

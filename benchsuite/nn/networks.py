@@ -30,11 +30,19 @@ class Blueprint:
 class Network(nn.Module):
     """An encoder, hidden layers, perhaps a recurrent cell, and a linear head. All but the head may be `shared`'s."""
 
-    def __init__(self, blueprint: Blueprint, outputs: int, head_gain: float = 1.0, takes_actions: bool = False, shared: "Network | None" = None) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        outputs: int,
+        head_gain: float = 1.0,
+        takes_actions: bool = False,
+        shared: "Network | None" = None,
+    ) -> None:
         super().__init__()
         architecture, initializer = blueprint.architecture, blueprint.initializer
         self.encoder: nn.Module
         self.body: nn.Module
+        self.width: int
         self.cell: Recurrent | None = None
         if shared:
             self.encoder, self.body, self.cell, self.width = shared.encoder, shared.body, shared.cell, shared.width
@@ -42,8 +50,10 @@ class Network(nn.Module):
             self.encoder, features = make_encoder(blueprint.observations, architecture["encoder"], initializer)
             sizes = [features + takes_actions * blueprint.actions.size, *architecture["hidden_sizes"]]
             layers = [initializer.linear(*pair) for pair in pairwise(sizes)]
-            self.body = nn.Sequential(*(part for layer in layers for part in (layer, ACTIVATIONS[architecture["activation"]]())))
-            self.width: int = sizes[-1]
+            self.body = nn.Sequential(
+                *(part for layer in layers for part in (layer, ACTIVATIONS[architecture["activation"]]()))
+            )
+            self.width = sizes[-1]
             if (memory := architecture.get("recurrent")) and memory["cell"]:
                 inputs = self.width + context_size(blueprint.actions.feature_size, memory["feed_last"]) - 1
                 self.cell, self.width = Recurrent(memory["cell"], inputs, memory["size"], initializer), memory["size"]
@@ -56,10 +66,15 @@ class Network(nn.Module):
         return outputs
 
     def states(self, observations: Tensor, context: Tensor, state: Tensor, length: int = 1) -> Tensor:
-        """The cell's state after each sample. Samples come in sequences of `length`, of whose states only the first is read."""
+        """The cell's state after each sample.
+
+        Samples come in sequences of `length`, of whose states only the first is read.
+        """
         assert self.cell is not None
         inputs = torch.cat([self.body(self.encoder(observations)), context[:, 1:]], 1)
-        inputs, starts, state = (part.reshape(len(part) // length, length, -1) for part in (inputs, context[:, :1], state))
+        inputs, starts, state = (
+            part.reshape(len(part) // length, length, -1) for part in (inputs, context[:, :1], state)
+        )
         states: Tensor = self.cell(inputs, starts, state[:, 0])
         return states.flatten(0, 1)
 
@@ -72,7 +87,9 @@ class Network(nn.Module):
         observations = getattr(batch, f"{prefix}observations")
         if self.cell is None:
             return self.forward(observations)
-        return self.read(self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length))
+        return self.read(
+            self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
+        )
 
 
 class Weights:
@@ -95,7 +112,9 @@ def flatten(*modules: nn.Module) -> list[Weights]:
     for parameter, piece in zip(ordered, vector.split([parameter.numel() for parameter in ordered])):
         parameter.data = piece.view_as(parameter)
     first, last = (sum(parameter.numel() for parameter in group) for group in (groups[0], groups[-1]))
-    return [Weights(ordered[: len(groups[0])], vector[:first]), Weights(ordered[-len(groups[-1]) :], vector[-last:])][: len(modules)]
+    return [Weights(ordered[: len(groups[0])], vector[:first]), Weights(ordered[-len(groups[-1]) :], vector[-last:])][
+        : len(modules)
+    ]
 
 
 class Target(Stateful):

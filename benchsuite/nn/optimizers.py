@@ -33,7 +33,9 @@ class Optimizer(Stateful, ABC):
         gradient, (rate, epsilon) = self._gradient.to(self._weights.device), self._scalars.to(self._weights.device)
         if self._max_norm is not None:
             gradient = gradient * (self._max_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1)
-        return self._weights.sub_(rate * self.direction(gradient, epsilon))[:1]  # nobody reads it, and from a GPU it is copied
+        return self._weights.sub_(rate * self.direction(gradient, epsilon))[
+            :1
+        ]  # nobody reads it, and from a GPU it is copied
 
     def scalars(self, rate: float) -> tuple[float, float]:
         """This step's rate and epsilon."""

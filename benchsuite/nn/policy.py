@@ -34,7 +34,10 @@ class Policy(Stateful):
         self.reset()
 
     def act(self, observation: Any, reward: float = 0.0) -> Any:
-        """The deterministic action for one raw observation. Only a policy that is fed the last reward needs `reward`."""
+        """The deterministic action for one raw observation.
+
+        Only a policy that is fed the last reward needs `reward`.
+        """
         return self._player(self.observations.flatten([observation]), np.array([reward]))[0]
 
     def reset(self) -> None:
@@ -42,7 +45,10 @@ class Policy(Stateful):
         self._player = self.player()
 
     def player(self, generator: np.random.Generator | None = None) -> Callable[[Array, Array], Array]:
-        """For episodes that start together: from observations and last rewards to the env's actions. It samples if given a generator."""
+        """For episodes that start together: from observations and last rewards to the env's actions.
+
+        It samples if given a generator.
+        """
         memory: Memory | None = None
         actions = np.zeros(0)
 
@@ -51,7 +57,9 @@ class Policy(Stateful):
             if memory:
                 memory.advance(actions, rewards, [])
             memory = memory or self.new_memory(len(observations))
-            actions = self.decide(observations, self.noise(generator, len(observations)) if generator else 0.0, memory).copy()
+            actions = self.decide(
+                observations, self.noise(generator, len(observations)) if generator else 0.0, memory
+            ).copy()
             return self.actions.to_env(actions)
 
         return play
@@ -67,7 +75,10 @@ class Policy(Stateful):
         return self.actor.noise(generator, (*shape, self.actor.noise_size))
 
     def decide(self, observations: Array, noise: Array | float = 0.0, memory: Memory | None = None) -> Array:
-        """The actor's actions for rows of flat observations. The next call overwrites them. It moves `memory.state` on."""
+        """The actor's actions for rows of flat observations.
+
+        The next call overwrites them. It moves `memory.state` on.
+        """
         if (rows := len(observations)) not in self._programs:
             self._programs[rows] = self._build(rows, memory)
         program, inputs = self._programs[rows]
@@ -110,16 +121,25 @@ class Policy(Stateful):
 
 
 def load_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None = None) -> Policy:
-    """The final policy of a run folder, or the one in a checkpoint. It runs no code from the file, so pass your own `encoder` back."""
+    """The final policy of a run folder, or the one in a checkpoint.
+
+    It runs no code from the file, so pass your own `encoder` back.
+    """
     path = policy_path(run)
     saved = archive.load(path)["policy"]
     check_format(saved, path)
     architecture = saved["architecture"]
     if name := architecture["encoder"]["module"]:
         if encoder is None:
-            raise BadInput(f"This policy has your own encoder. Pass it back: load_policy(path, encoder={name}), or use Model.eval().")
+            raise BadInput(
+                "This policy has your own encoder. Pass it back: "
+                f"load_policy(path, encoder={name}), or use Model.eval()."
+            )
         architecture["encoder"]["module"] = encoder
-    layouts = ObservationLayout(build_space(saved["observation_space"])), ActionLayout(build_space(saved["action_space"]))
+    layouts = (
+        ObservationLayout(build_space(saved["observation_space"])),
+        ActionLayout(build_space(saved["action_space"])),
+    )
     policy = Policy(Blueprint(*layouts, architecture, Initializer()))
     policy.load_state_dict(saved["state"])
     return policy

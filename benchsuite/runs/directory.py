@@ -1,15 +1,15 @@
 """One run's folder: its paths, its status, and the claim that lets one process write there."""
 
-import fcntl
 import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from benchsuite.errors import BadInput
+from benchsuite.runs.claims import Claim, is_claimed
 from benchsuite.runs.files import read_json, write_json
 
 FORMAT = 1
@@ -20,10 +20,6 @@ def check_format(content: dict[str, Any], path: str | Path) -> None:
         raise BadInput(f"{path} has format {content['format']}, from a newer benchsuite. Upgrade to read it.")
 
 
-class Claimed(Exception):
-    """Another process is making this run."""
-
-
 def folder_name(text: str, limit: int = 80) -> str:
     """Any text as one harmless path component."""
     return re.sub(r"[^\w.,=+-]+", "_", text, flags=re.ASCII).strip("._-")[:limit] or "unnamed"
@@ -32,7 +28,7 @@ def folder_name(text: str, limit: int = 80) -> str:
 class RunDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._lock: int | None = None
+        self._claim: Claim | None = None
 
     @property
     def config_file(self) -> Path:
@@ -66,7 +62,6 @@ class RunDirectory:
     def lock_file(self) -> Path:
         return self.path / ".claim"
 
-
     def config(self) -> dict[str, Any] | None:
         return read_json(f"{self.path}/config.json")
 
@@ -99,44 +94,27 @@ class RunDirectory:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Hold the run. The kernel, or a shared file system's lock manager, frees it when its holder dies."""
+        """Hold the run, or raise Claimed."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with open(self.lock_file, "ab") as file:
-            for _ in range(3):  # a reader may hold the lock for a moment
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.005)
-            else:
-                raise Claimed(self.path)
-            self._lock = file.fileno()
-            try:
+        try:
+            with Claim(self.lock_file) as self._claim:
                 yield
-            finally:
-                self._lock = None
-                fcntl.flock(file, fcntl.LOCK_UN)  # an env's child process may share the descriptor
+        finally:
+            self._claim = None
 
     def check_claim(self) -> None:
-        """Refuse to write if the folder was removed or replaced since it was claimed."""
-        with suppress(FileNotFoundError):
-            if self._lock is not None and os.path.samestat(os.fstat(self._lock), self.lock_file.stat()):
-                return
-        raise RuntimeError(f"{self.path} was removed or replaced while its run was being made")
+        if self._claim is None or not self._claim.holds():
+            raise RuntimeError(f"{self.path} was removed or taken over while its run was being made")
 
     def is_claimed(self) -> bool:
-        try:
-            with open(self.lock_file, "rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return is_claimed(self.lock_file)
 
 
 def policy_path(source: str | os.PathLike[str]) -> Path:
     """The file that holds the policy of a run folder. A policy file or checkpoint stands for itself."""
     path = RunDirectory(source).policy_file if os.path.isdir(source) else Path(source)
     if not path.is_file():
-        raise BadInput(f"There is no policy at {path}. Name a finished run's folder (it ends in seed_<n>) or a checkpoint file.")
+        raise BadInput(
+            f"There is no policy at {path}. Name a finished run's folder (it ends in seed_<n>) or a checkpoint file."
+        )
     return path

@@ -41,7 +41,9 @@ class CorePool:
             busy = Counter(core for cpu, core in self.physical.items() if cpu in foreign or cpu not in self.idle)
             room = Counter(self.node[cpu] for cpu in self.idle - foreign if not busy[self.physical[cpu]])
             home = self.node[chosen[0]] if chosen else max(room, key=room.__getitem__, default="")
-            cpu = min(self.idle, key=lambda cpu: (cpu in foreign, busy[self.physical[cpu]], self.node[cpu] != home, cpu))
+            cpu = min(
+                self.idle, key=lambda cpu: (cpu in foreign, busy[self.physical[cpu]], self.node[cpu] != home, cpu)
+            )
             if cpu in foreign or self._lock(cpu, fcntl.LOCK_EX):  # else another scheduler was quicker
                 self._lock(cpu, fcntl.LOCK_SH)
                 self.idle.remove(cpu)

@@ -36,7 +36,7 @@ def available_memory() -> int:
             limit, used = map(int, _words(folder, *names))
             words = _words(folder, "memory.stat")
             statistics = dict(zip(words[::2], words[1::2]))
-            cached = int(statistics.get("total_inactive_file") or statistics.get("inactive_file", 0))
+            cached = int(statistics.get("total_inactive_file") or statistics.get("inactive_file", "0"))
             available = min(available, limit - used + cached)
     return available
 
@@ -45,7 +45,9 @@ def visible_gpus() -> list[str]:
     """The GPUs, as `CUDA_VISIBLE_DEVICES` names them. It never loads CUDA, which would not survive a fork."""
     if not shutil.which("nvidia-smi"):
         return []
-    listing = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
+    listing = subprocess.run(
+        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
+    )
     present = listing.stdout.split() if listing.returncode == 0 else []
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(present)).replace(" ", "").split(",")
     return [name for name in chosen if name and not name.startswith("-")] if present else []

@@ -24,13 +24,27 @@ def launcher() -> tuple[list[str], dict[str, str]]:
         files = {file.name: str(Path(file.locate()).resolve()) for file in metadata.files("mpich") or ()}
         if "mpiexec.gforker" in files:
             # The wheel's default launcher and transports would listen on every network interface.
-            return [files["mpiexec.gforker"]], {"UCX_TLS": "self,sm", "UCX_HANDLE_ERRORS": "none", "UCX_DEBUG_SIGNO": "0"}
+            return [files["mpiexec.gforker"]], {
+                "UCX_TLS": "self,sm",
+                "UCX_HANDLE_ERRORS": "none",
+                "UCX_DEBUG_SIGNO": "0",
+            }
     raise ValueError(f"Ranks need MPI. Run `pip install mpich`, or set {LAUNCHER_VARIABLE} to your site's launcher.")
 
 
 def rank_command(ranks: int, address: str, key: int) -> tuple[list[str], dict[str, str]]:
     command, environment = launcher()
-    return [*command, "-n", str(ranks), sys.executable, "-P", "-m", "benchsuite.scheduling.rank", address, str(key)], environment
+    return [
+        *command,
+        "-n",
+        str(ranks),
+        sys.executable,
+        "-P",
+        "-m",
+        "benchsuite.scheduling.rank",
+        address,
+        str(key),
+    ], environment
 
 
 def join(ranks: int) -> Any:
@@ -41,8 +55,10 @@ def join(ranks: int) -> Any:
     if world.size != ranks:
         library = MPI.Get_library_version().strip("\0").splitlines()[0]
         raise RuntimeError(
-            f"The MPI launcher does not match the MPI library ({' '.join(library.split())}): {ranks} ranks were started, but "
-            f"each sees a world of {world.size}. Set {LAUNCHER_VARIABLE} and MPI4PY_LIBMPI to parts of the same MPI, or unset both."
+            f"The MPI launcher does not match the MPI library ({' '.join(library.split())}): "
+            f"{ranks} ranks were started, but "
+            f"each sees a world of {world.size}. "
+            f"Set {LAUNCHER_VARIABLE} and MPI4PY_LIBMPI to parts of the same MPI, or unset both."
         )
     # MPICH removes its shared memory only at a clean end. Once all ranks have mapped it, it needs no name.
     world.Barrier()

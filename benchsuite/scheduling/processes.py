@@ -23,7 +23,9 @@ from benchsuite.scheduling import mpi
 from benchsuite.scheduling.server import kill_group
 from benchsuite.scheduling.task import Task
 
-THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")} | {
+    "VECLIB_MAXIMUM_THREADS": "1"
+}
 STOP_GRACE = 7.0  # seconds that a task gets to save its work
 EXIT_GRACE = 2.0  # seconds that a finished task's processes get to exit
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -98,10 +100,9 @@ class Processes:
         self.listener.bind(self.address)
         self.listener.listen(1024)
         self.control, remote = Pipe()
-        threads = {f"{pool}_NUM_THREADS": "1" for pool in THREAD_POOLS} | {"VECLIB_MAXIMUM_THREADS": "1"}
         self.server = subprocess.Popen(
             [sys.executable, "-P", "-c", "from benchsuite.scheduling.server import main; main()", str(remote.fileno())],
-            env={"PYTHONHASHSEED": "0", **os.environ, **threads, "PYTHONUNBUFFERED": "1"},
+            env={"PYTHONHASHSEED": "0", **os.environ, **ONE_THREAD, "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL,
             pass_fds=[remote.fileno()],
             start_new_session=True,  # Ctrl-C reaches the scheduler alone, which stops tasks in order

@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -17,9 +18,10 @@ import cloudpickle
 from benchsuite.scheduling import limits, mpi, worker
 from benchsuite.scheduling.cores import CorePool
 from benchsuite.scheduling.processes import Attempt, Processes
-from benchsuite.scheduling.task import Outcome, Task
+from benchsuite.scheduling.task import Outcome, Task, TryLater
 
-# Unless tasks name their own: if the user's process has these, so will its tasks. They are safe to import before a fork.
+# Unless tasks name their own: if the user's process has these, so will its tasks. They are safe to import before a
+# fork.
 HEAVY_LIBRARIES = ("torch", "gymnasium")
 TICK = 0.1
 LATER = 1.0
@@ -48,7 +50,9 @@ class Scheduler:
         if num_cores is not None and (type(num_cores) is not int or num_cores < 1):
             raise ValueError(f"num_cores must be a whole number from 1, not {num_cores!r}.")
         if num_cores and num_cores > usable:
-            raise ValueError(f"num_cores is {num_cores}, but this process may use only {usable}. Ask for {usable} or fewer cores.")
+            raise ValueError(
+                f"num_cores is {num_cores}, but this process may use only {usable}. Ask for {usable} or fewer cores."
+            )
         self.num_cores, self.in_process = num_cores or usable, in_process
         self.tasks: list[Task] = []
         self._cancelled: set[Task] = set()
@@ -60,13 +64,20 @@ class Scheduler:
             if not isinstance(task, Task):
                 raise ValueError(f"The scheduler takes Task objects, not {task!r}.")
             if task.ranks > self.num_cores:
-                raise ValueError(f"Task {task.id!r} has {task.ranks} ranks, but there are only {self.num_cores} cores. Use fewer ranks or more cores.")
+                raise ValueError(
+                    f"Task {task.id!r} has {task.ranks} ranks, but there are only {self.num_cores} cores. "
+                    "Use fewer ranks or more cores."
+                )
             if task.ranks > 1 and self.in_process:
-                raise ValueError(f"Task {task.id!r} has {task.ranks} ranks, but in_process runs only tasks of one rank.")
+                raise ValueError(
+                    f"Task {task.id!r} has {task.ranks} ranks, but in_process runs only tasks of one rank."
+                )
         if any(task.ranks > 1 for task in tasks):
             mpi.launcher()
         if any(task.gpu for task in tasks) and not limits.visible_gpus():
-            raise ValueError("A task needs a GPU, but this machine shows none. Run on the CPU, or on a machine with an NVIDIA GPU.")
+            raise ValueError(
+                "A task needs a GPU, but this machine shows none. Run on the CPU, or on a machine with an NVIDIA GPU."
+            )
         self.tasks += tasks
         return self
 
@@ -122,8 +133,12 @@ class _Session:
                     self.gpus.subtract([attempt.gpu] if attempt.gpu else [])
                     self.rank_memory = max(self.rank_memory, attempt.peak_memory)
                     ending, detail = attempt.ending, attempt.detail
+                    if ending in ("died", "stopped"):  # the signal that stops a sweep may reach its workers first
+                        ending, detail = (
+                            ("stopped", None) if stopping() else ("died", detail or "The task was stopped by a signal.")
+                        )
                     if ending == "done":
-                        ending, detail = worker.attempt(lambda value=detail: pickle.loads(value))  # type: ignore[misc]
+                        ending, detail = worker.attempt(partial(pickle.loads, detail))
                     self.conclude(self.running.pop(attempt), str(ending), detail)
 
     def run_here(self) -> None:
@@ -131,11 +146,13 @@ class _Session:
             if (index := self.next_index(1)) is None:
                 time.sleep(TICK if self.delayed else 0)
                 continue
+            if self.settled_by_look(index):
+                continue
             task = self.tasks[index]
             self.observer.started(task, ())
             worker.listener = lambda progress, task=task: self.observer.progressed(task, progress) if progress else None  # type: ignore[misc]
             try:
-                ending, detail = worker.attempt(lambda task=task: task.target_function(**task.kwargs))  # type: ignore[misc]
+                ending, detail = worker.attempt(partial(task.target_function, **task.kwargs))
             finally:
                 worker.listener = None
             self.conclude(index, ending, detail)
@@ -163,8 +180,21 @@ class _Session:
         together = [task, *(attempt.task for attempt in self.running)]
         return sum(max(item.memory, item.ranks * self.rank_memory) for item in together) <= self.memory_budget
 
+    def settled_by_look(self, index: int) -> bool:
+        try:
+            known = None if self.outcomes[index].attempts else self.tasks[index].look()
+        except TryLater:
+            self.conclude(index, "later", None)
+            return True
+        if known:
+            self.outcomes[index] = known
+            self.observer.ended(self.tasks[index], known)
+        return known is not None
+
     def start(self, index: int, pool: CorePool, processes: Processes) -> None:
         task = self.tasks[index]
+        if self.settled_by_look(index):
+            return None
         ending, payload = worker.attempt(lambda: cloudpickle.dumps((task.target_function, dict(task.kwargs))))
         if ending != "done":
             return self.conclude(index, "failed", f"The task can't be sent to a worker.\n{payload}")

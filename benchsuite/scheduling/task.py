@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 @dataclass(eq=False)
 class Task:
-    """A call of `target_function(**kwargs)`. With `ranks > 1` it runs once on each MPI rank, and rank 0's value counts."""
+    """A call of `target_function(**kwargs)`.
+
+    With `ranks > 1` it runs once on each MPI rank, and rank 0's value counts.
+    """
 
     id: Any
     target_function: Callable[..., Any]
@@ -38,6 +41,13 @@ class Task:
             raise ValueError(f"Task {self.id!r}: kwargs must be a dict, not {self.kwargs!r}.")
         if type(self.ranks) is not int or self.ranks < 1:
             raise ValueError(f"Task {self.id!r}: ranks must be a whole number from 1, not {self.ranks!r}.")
+
+    def look(self) -> "Outcome | None":
+        """Called in the scheduler's process before the first attempt.
+
+        A subclass may return the outcome, or raise TryLater.
+        """
+        return None
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Self
@@ -36,17 +37,29 @@ class _Active:
 
 
 class Display(Observer):
-    def __init__(self, total: int, todo: list[Task], num_cores: int, quiet: bool, live: bool) -> None:
+    def __init__(self, total: int, todo: Sequence[Task], num_cores: int, quiet: bool, live: bool) -> None:
         self.total, self.done, self.failed, self.quiet = total, total - len(todo), 0, quiet
         self.active: dict[Task, _Active] = {}
         self.waiting: set[Task] = set()
+        self.has_started = self.made_progress = False
         self.errors: set[str] = set()
-        self.work_left, self.work_done, self.began = sum(map(_steps, todo)), 0.0, time.monotonic()
-        self.live = Live(get_renderable=self.render, transient=True) if live and todo and not quiet and sys.stdout.isatty() else None
+        self.work_left, self.work_done, self.began = float(sum(map(_steps, todo))), 0.0, time.monotonic()
+        self.live = (
+            Live(get_renderable=self.render, transient=True)
+            if live and todo and not quiet and sys.stdout.isatty()
+            else None
+        )
         skipping = f"Skipping {count(self.done, 'finished run')}. " if self.done else ""
         ranks = sorted({task.ranks for task in todo})
         sizes = f", with {' or '.join(map(str, ranks))} ranks each" if ranks != [1] else ""
-        self.say(skipping + (f"Starting {count(len(todo), 'run')} on {count(num_cores, 'core')}{sizes}." if todo else "Nothing is left to do."))
+        self.say(
+            skipping
+            + (
+                f"Starting {count(len(todo), 'run')} on {count(num_cores, 'core')}{sizes}."
+                if todo
+                else "Nothing is left to do."
+            )
+        )
 
     def __enter__(self) -> Self:
         if self.live:
@@ -66,10 +79,11 @@ class Display(Observer):
             print(line, flush=True)
 
     def started(self, task: Task, cores: tuple[int, ...]) -> None:
-        self.active[task] = _Active(_steps(task))
+        self.active[task], self.has_started = _Active(_steps(task)), True
+        self.waiting.discard(task)
 
     def progressed(self, task: Task, progress: dict[str, Any]) -> None:
-        active = self.active[task]
+        active, self.made_progress = self.active[task], True
         share = min(1.0, (progress.get("steps") or 0) / active.total)
         # A resumed run's first report includes the work of earlier attempts, which says nothing of the speed.
         resumed = not active.values and isinstance(task, RunTask) and task.recorded["attempts"]
@@ -77,14 +91,18 @@ class Display(Observer):
         active.values |= {name: value for name, value in progress.items() if value is not None}
         if not self.live and time.monotonic() > active.printed + PLAIN_INTERVAL:
             active.printed = time.monotonic()
-            self.say("{}: {:.0%}, {} steps, return {}, {} steps/s. {}".format(task.id, share, *active.cells(), self.summary()))
+            self.say(
+                "{}: {:.0%}, {} steps, return {}, {} steps/s. {}".format(
+                    task.id, share, *active.cells(), self.summary()
+                )
+            )
 
     def advance(self, active: _Active, share: float, timed: bool) -> None:
         work, active.share = (share - active.share) * active.total, share
         self.work_left, self.work_done = self.work_left - work, self.work_done + work * timed
 
     def requeued(self, task: Task, error: str | None) -> None:
-        self.advance(self.active.pop(task), 0, timed=True)
+        self.advance(self.active.pop(task, _Active(1)), 0, timed=True)
         if error:
             self.say(f"{task.id}: {error.strip().splitlines()[-1]} Trying again.")
         elif task not in self.waiting:
@@ -94,15 +112,20 @@ class Display(Observer):
     def ended(self, task: Task, outcome: Outcome) -> None:
         self.advance(self.active.pop(task, _Active(_steps(task))), 1, timed=outcome.status == "done")
         self.done, self.failed = self.done + (outcome.status == "done"), self.failed + (outcome.status == "failed")
+        self.waiting.discard(task)
         detail = ""
         if outcome.error:
             error = outcome.error.strip().splitlines()[-1]
             detail = ", as above" if error in self.errors else f": {error}"
             self.errors.add(error)
+        elif isinstance(task, RunTask) and task.pause_at and outcome.status == "done":
+            return self.say(f"[{self.done + self.failed}/{self.total}] {task.id} paused after epoch {task.pause_at}")
         elif isinstance(task, RunTask) and outcome.status == "done":
             detail = "" if outcome.value is None else f", score {outcome.value:,.1f}"
             if task.run.policy_file.exists():
-                return self.say(f"[{self.done + self.failed}/{self.total}] done{detail}, policy saved to {_shortest(task)}")
+                return self.say(
+                    f"[{self.done + self.failed}/{self.total}] done{detail}, policy saved to {_shortest(task)}"
+                )
         return self.say(f"[{self.done + self.failed}/{self.total}] {task.id} {outcome.status}{detail}")
 
     def summary(self) -> str:

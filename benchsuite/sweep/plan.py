@@ -5,29 +5,33 @@ from collections.abc import Iterable
 
 from benchsuite.scheduling import Task
 from benchsuite.sweep.display import count
-from benchsuite.sweep.running import distinct, make_scheduler
+from benchsuite.sweep.running import distinct
 from benchsuite.sweep.tasks import Locator, RunTask
 
 MOST_LINES = 30
 
 
-def describe_plan(tasks: Iterable[Task], num_cores: int | None) -> str:
+def describe_plan(tasks: Iterable[Task], where: str) -> str:
     tasks, locator, variants = distinct(tasks), Locator(), defaultdict(list)
     runs = [task for task in tasks if isinstance(task, RunTask)]
     for task in runs:
         task.locate(locator)
         variants[task.run.path.parent].append(task)
-    states = {task: task.run.status()["status"] if task.recorded["attempts"] else task.recorded["status"] for task in runs}
+    states = {
+        task: task.run.status()["status"] if task.recorded["attempts"] else task.recorded["status"] for task in runs
+    }
 
     def tally(chosen: list[RunTask]) -> str:
         return ", ".join(f"{number:,} {state}" for state, number in Counter(states[task] for task in chosen).items())
 
     lines = [
-        f"{group[0].id.rpartition('/')[0]}: {count(len(group), 'seed')} of {group[0].steps:,} steps, {count(group[0].ranks, 'rank')} each; {tally(group)}"
+        f"{group[0].id.rpartition('/')[0]}: {count(len(group), 'seed')} of {group[0].steps:,} steps, "
+        f"{count(group[0].ranks, 'rank')} each; {tally(group)}"
         for group in list(variants.values())[:MOST_LINES]
     ]
     lines += [f"... and {count(len(variants) - MOST_LINES, 'more variant')}"] if len(variants) > MOST_LINES else []
     lines += [f"{count(len(tasks) - len(runs), 'other task')}"] if len(runs) < len(tasks) else []
-    cores = make_scheduler(num_cores, ()).num_cores
-    total = f"{count(len(tasks), 'run')} of {count(len(variants), 'variant')} on {count(cores, 'core')}"
-    return "\n".join([*lines, f"{total}, {sum(task.steps for task in runs):,} steps in all; {tally(runs) or 'none started'}."])
+    total = f"{count(len(tasks), 'run')} of {count(len(variants), 'variant')} on {where}"
+    return "\n".join(
+        [*lines, f"{total}, {sum(task.steps for task in runs):,} steps in all; {tally(runs) or 'none started'}."]
+    )

@@ -47,11 +47,16 @@ class Saved:
     def at(cls, source: str | os.PathLike[str], env: str | None = None) -> "Saved":
         """It imports no module that the files name, so an env that is not registered must be passed."""
         file = policy_path(source).absolute()
-        run, config = next(((folder, found) for folder in file.parents[:2] if (found := RunDirectory(folder).config())), (None, None))
+        run, config = next(
+            ((folder, found) for folder in file.parents[:2] if (found := RunDirectory(folder).config())), (None, None)
+        )
         if run is None or config is None:
             raise BadInput(f"There is no config.json beside {file}, so its settings are unknown.")
         if env is None and (":" in config["env"] or not re.search(r"-v\d+$", config["env"])):
-            raise BadInput(f"The run's env, {config['env']}, is not a Gymnasium id. Pass it with --env module:name, or use Model.eval().")
+            raise BadInput(
+                f"The run's env, {config['env']}, is not a Gymnasium id. "
+                "Pass it with --env module:name, or use Model.eval()."
+            )
         return cls(file, run, env or config["env"], config["settings"], config["seed"])
 
 
@@ -73,16 +78,26 @@ def play_back(
     if window and video:
         raise BadInput("Open a window or record a video, not both.")
     options = {"steps": None if steps is None else whole_number("steps", steps, 1), "sample": sample, "window": window}
-    changes = nest(overrides) | ({} if episodes is None else {"eval_episodes": episodes})
+    changes: Tree = nest(overrides) | ({} if episodes is None else {"eval_episodes": episodes})
     changes["eval_env_kwargs"] = merge(changes.get("env_kwargs", {}), changes.get("eval_env_kwargs", {}))
     tasks, registry = [], export_registry()
     for index, saved in enumerate(policies):
-        values = merge({name: value for name, value in saved.settings.items() if name in RunSettings.model_fields}, changes)
+        values = merge(
+            {name: value for name, value in saved.settings.items() if name in RunSettings.model_fields}, changes
+        )
         settings = validate(EVALUATION, values)
         for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
             if isinstance(value, str) and re.search(r"\(hidden\)|#[0-9a-f]{8}$", value):
-                raise BadInput(f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval().")
-        kwargs = {"source": saved.file, "env": resolve_env(saved.env), "registry": registry, "settings": settings, **options}
+                raise BadInput(
+                    f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
+                )
+        kwargs: Tree = {
+            "source": saved.file,
+            "env": resolve_env(saved.env),
+            "registry": registry,
+            "settings": settings,
+            **options,
+        }
         encoder = saved.settings.get("encoder", {}).get("module")  # from a file it is only a name
         kwargs["encoder"] = partial(encoder, **saved.settings["encoder"]["kwargs"]) if callable(encoder) else None
         kwargs["seed"] = saved.seed if seed is None else whole_number("seed", seed, 0)
@@ -90,13 +105,23 @@ def play_back(
             if path is not None:
                 path = output_path(path, *suffixes)
                 kwargs[name] = path.with_stem(f"{path.stem}_{index}") if len(policies) > 1 else path
-        tasks.append(Task(saved.run, Deferred("benchsuite.training.playback:play_back"), kwargs, output=os.devnull, preload=("torch",)))
+        tasks.append(
+            Task(
+                saved.run,
+                Deferred("benchsuite.training.playback:play_back"),
+                kwargs,
+                output=os.devnull,
+                preload=("torch",),
+            )
+        )
 
     frames = []
     for saved, task, outcome in zip(policies, tasks, make_scheduler(1 if window else None, tasks).run()):
         if outcome.error:
             kind, _, message = outcome.error.strip().splitlines()[-1].partition(": ")
-            raise BadInput(message if kind.endswith("BadInput") else f"The policy of {saved.run} can't be played.\n{outcome.error}")
+            raise BadInput(
+                message if kind.endswith("BadInput") else f"The policy of {saved.run} can't be played.\n{outcome.error}"
+            )
         file = _save(saved, task, outcome.value) if save else None
         frames.append(pd.DataFrame(outcome.value).assign(path=str(saved.run), file=file and str(file)))
     return pd.concat(frames, ignore_index=True)
@@ -113,7 +138,12 @@ def _save(saved: Saved, task: Task, rows: list[dict[str, Any]]) -> Path | None:
         except FileExistsError:
             continue
         write_whole(path, to_csv(rows, rows[0]))
-        how = {name: task.kwargs[name] for name in ("seed", "steps", "sample")} | plain(dict(task.kwargs["settings"]), redact=True)
-        write_json(path.with_suffix(".json"), {"policy": str(saved.file.relative_to(saved.run)), "env": task.kwargs["env"].name, **how})
+        how = {name: task.kwargs[name] for name in ("seed", "steps", "sample")} | plain(
+            dict(task.kwargs["settings"]), redact=True
+        )
+        write_json(
+            path.with_suffix(".json"),
+            {"policy": str(saved.file.relative_to(saved.run)), "env": task.kwargs["env"].name, **how},
+        )
         break
     return path

@@ -1,20 +1,20 @@
 """Run a list of tasks as a sweep: skip what is done, show progress, and record what a dead worker could not."""
 
-import fcntl
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from benchsuite.errors import BadInput
-from benchsuite.runs.directory import Claimed
+from benchsuite.runs.claims import Claim, Claimed
 from benchsuite.scheduling import Outcome, Scheduler, Task
 from benchsuite.sweep.display import Display
 from benchsuite.sweep.tasks import Locator, RunTask
 
 GIVE_UP_AFTER = 4
+AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 def make_scheduler(num_cores: int | None, tasks: Iterable[Task], in_process: bool = False) -> Scheduler:
@@ -33,11 +33,11 @@ def announce(tasks: Iterable[Task]) -> None:
     for log_dir, runs in by_folder.items():
         try:
             log_dir.mkdir(parents=True, exist_ok=True)
-            with open(log_dir / ".lock", "ab") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # else two sweeps could give one variant two labels
+            with Claim(log_dir / ".lock", wait=True):  # else two sweeps could give one variant two labels
                 locator, now = Locator(), time.time()
                 for task in runs:
                     task.locate(locator)
+                    task.announced = True
                     if not task.recorded["attempts"]:
                         task.run.announce(task.variant.config(task.seed, task.ranks) | {"created": now})
         except OSError as error:
@@ -52,22 +52,24 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
     return list(keyed.values())
 
 
-def unfinished(tasks: Iterable[Task]) -> list[Task]:
+def unfinished(tasks: Iterable[AnyTask]) -> list[AnyTask]:
     """Runs that failed before go last, so that they can't hold up the others again."""
-    states = [(task.recorded["status"] if isinstance(task, RunTask) else "queued", task) for task in tasks]
-    return [task for state, task in sorted(states, key=lambda pair: pair[0] == "failed") if state != "done"]
+    left = [task for task in tasks if not (isinstance(task, RunTask) and task.is_settled(task.recorded))]
+    return sorted(left, key=lambda task: isinstance(task, RunTask) and task.recorded["status"] == "failed")
 
 
-def run_sweep(tasks: Iterable[Task], num_cores: int | None = None, in_process: bool = False, quiet: bool = False) -> str | None:
+def run_sweep(
+    tasks: Iterable[Task], num_cores: int | None = None, in_process: bool = False, quiet: bool = False
+) -> str | None:
     """Returns what went wrong, if anything did."""
     tasks = distinct(tasks)
     make_scheduler(num_cores, unfinished(tasks), in_process)  # refuse before anything is written
     announce(tasks)
     todo = unfinished(tasks)
     scheduler = make_scheduler(num_cores, todo, in_process)
-    with _Recorder(scheduler, tasks, todo, quiet) as recorder:
-        outcomes = scheduler.run(recorder)
-    return describe_failures(outcomes)
+    with Sweep(scheduler, tasks, todo, quiet) as sweep:
+        outcomes = scheduler.run(sweep)
+    return describe_failures(outcomes, len(tasks))
 
 
 def kind_of(error: str) -> str:
@@ -75,7 +77,7 @@ def kind_of(error: str) -> str:
     return re.sub(r"'/[^']*'|0x[0-9a-f]+", "", error.strip().splitlines()[-1])
 
 
-def describe_failures(outcomes: list[Outcome]) -> str | None:
+def describe_failures(outcomes: list[Outcome], total: int) -> str | None:
     """Each kind of error once."""
     kinds = defaultdict(list)
     for outcome in outcomes:
@@ -84,34 +86,61 @@ def describe_failures(outcomes: list[Outcome]) -> str | None:
     if not kinds:
         return None
     failed, skipped = sum(map(len, kinds.values())), sum(outcome.status == "stopped" for outcome in outcomes)
-    lines = [f"{failed} of {len(outcomes)} runs failed."]
+    lines = [f"{failed} of {total} runs failed."]
     if skipped:
-        lines[0] += f" {skipped} more were not started, because the first {GIVE_UP_AFTER} of their algorithm and env all failed in the same way."
+        lines[0] += (
+            f" {skipped} more were not started, because the first {GIVE_UP_AFTER} of their algorithm and env all "
+            "failed in the same way."
+        )
     for first, *others in list(kinds.values())[:10]:
         lines += [f"\n{first.id}{f' and {len(others)} more' if others else ''}:", str(first.error).rstrip()]
     return "\n".join(lines)
 
 
-class _Recorder(Display):
-    def __init__(self, scheduler: Scheduler, tasks: list[Task], todo: list[Task], quiet: bool) -> None:
+class Sweep(Display):
+    """Follows the scheduler. When all that is left is being made elsewhere, `keep_waiting` says whether to stay."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        tasks: Sequence[Task],
+        todo: Sequence[Task],
+        quiet: bool,
+        keep_waiting: Callable[[], bool] = lambda: True,
+    ) -> None:
         super().__init__(len(tasks), todo, scheduler.num_cores, quiet, live=not scheduler.in_process)
-        self.scheduler, self.todo = scheduler, todo
+        self.scheduler, self.todo, self.keep_waiting = scheduler, todo, keep_waiting
         self.first_errors: dict[Any, list[str | None]] = defaultdict(list)
         for task in set(tasks) - set(todo):  # a finished run shows that its algorithm and env can work
             self.first_errors[_family(task)] = [None]
 
+    @property
+    def is_useful(self) -> bool:
+        """Whether it has got anything done, or is only standing by."""
+        return self.made_progress or not self.has_started
+
+    def requeued(self, task: Task, error: str | None) -> None:
+        super().requeued(task, error)
+        if self.done + self.failed + len(self.waiting) == self.total and not self.keep_waiting():
+            self.scheduler.cancel(self.todo)
+
     def ended(self, task: Task, outcome: Outcome) -> None:
-        if isinstance(task, RunTask) and outcome.status != "done":
+        if isinstance(task, RunTask) and outcome.status != "done" and outcome.attempts:
             with suppress(Claimed, OSError), task.run.claim():  # if it is claimed, another sweep has taken over
                 recorded = task.run.recorded_status()["status"]
                 if recorded != "done" and (outcome.error or recorded == "running"):
                     task.run.end_attempt(outcome.status, error=outcome.error)
         errors = self.first_errors[_family(task)]
-        errors.append(outcome.error and kind_of(outcome.error))
+        # Settings that diverge say nothing about the others.
+        errors.append(kind_of(outcome.error) if outcome.error and " loss is not finite" not in outcome.error else None)
         if len(errors) == GIVE_UP_AFTER and errors[0] and len(set(errors)) == 1:
             self.scheduler.cancel(other for other in self.todo if _family(other) == _family(task))
         super().ended(task, outcome)
 
 
 def _family(task: Task) -> Any:
-    return (task.variant.code.algorithm.name, task.variant.code.env.name) if isinstance(task, RunTask) else id(task.target_function)
+    return (
+        (task.variant.code.algorithm.name, task.variant.code.env.name)
+        if isinstance(task, RunTask)
+        else id(task.target_function)
+    )

@@ -10,7 +10,14 @@ from benchsuite.errors import BadInput
 from benchsuite.scheduling import Task
 from benchsuite.sweep.running import make_scheduler
 
-OPTIONS = {"alg": "--alg", "number_of_runs": "--num-runs", "number_of_cores": "--num-cores", "env_id": "--env", "log_dir": "--log-dir", "total_steps": "--total-steps"}
+OPTIONS = {
+    "alg": "--alg",
+    "number_of_runs": "--num-runs",
+    "number_of_cores": "--num-cores",
+    "env_id": "--env",
+    "log_dir": "--log-dir",
+    "total_steps": "--total-steps",
+}
 
 
 def tasks_of(script: Path, given: dict[str, Any]) -> list[Task]:
@@ -20,19 +27,31 @@ def tasks_of(script: Path, given: dict[str, Any]) -> list[Task]:
     sys.path.insert(0, str(script.resolve().parent))  # as `python script.py` does
     create_tasks = runpy.run_path(str(script), run_name="__benchsuite_script__").get("create_tasks")
     if not callable(create_tasks):
-        raise BadInput(f"{script} defines no create_tasks function. It should return a list of tasks, such as model.tasks.")
+        raise BadInput(
+            f"{script} defines no create_tasks function. It should return a list of tasks, such as model.tasks."
+        )
     parameters = inspect.signature(create_tasks).parameters
     takes_all = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
     if unused := [name for name in given if name not in parameters and name != "number_of_cores" and not takes_all]:
-        raise BadInput(f"create_tasks in {script} has no parameter {unused[0]!r}, so {OPTIONS.get(unused[0], '--set')} would have no effect.")
+        raise BadInput(
+            f"create_tasks in {script} has no parameter {unused[0]!r}, so {OPTIONS.get(unused[0], '--set')} would "
+            "have no effect."
+        )
     arguments = {name: value for name, value in given.items() if name in parameters or name != "number_of_cores"}
     fallbacks = {"number_of_runs": 1, "log_dir": "runs", "number_of_cores": make_scheduler(None, ()).num_cores}
     for name, item in parameters.items():
-        if name not in arguments and item.default is item.empty and item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL):
+        if (
+            name not in arguments
+            and item.default is item.empty
+            and item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)
+        ):
             if name not in fallbacks:
-                raise BadInput(f"create_tasks in {script} needs {name}. Give it with {OPTIONS.get(name, f'--set {name}=...')}.")
+                raise BadInput(
+                    f"create_tasks in {script} needs {name}. Give it with {OPTIONS.get(name, f'--set {name}=...')}."
+                )
             arguments[name] = fallbacks[name]
     tasks = create_tasks(**arguments)
-    if not hasattr(tasks, "__iter__") or not all(isinstance(task, Task) for task in (tasks := list(tasks))):
+    tasks = list(tasks) if hasattr(tasks, "__iter__") else [tasks]
+    if not all(isinstance(task, Task) for task in tasks):
         raise BadInput(f"create_tasks in {script} must return a list of tasks, such as model.tasks.")
-    return tasks
+    return list(tasks)

@@ -1,5 +1,6 @@
 """The task that makes one run, and the folder that it goes to."""
 
+import math
 import os
 import tempfile
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 from benchsuite.errors import BadInput
 from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import RunDirectory
-from benchsuite.scheduling import Deferred, Task
+from benchsuite.scheduling import Deferred, Outcome, Task, TryLater
 
 ENTRY = Deferred("benchsuite.training.run:make_run")
 PRELOAD = ("benchsuite.training.run", "benchsuite.algorithms")
@@ -41,7 +42,13 @@ class Locator:
 class RunTask(Task):
     """It works under a plain Scheduler too, where it also skips or resumes its run."""
 
-    def __init__(self, variant: Variant, seed: int, log_dir: Path, locator: Locator, ranks: int, git: Any, **limits: Any) -> None:
+    pause_at: int | None = None
+    cluster: Any = None  # where its model wants it to run
+    announced = False  # by a sweep, for which `recorded` is then the state at its start
+
+    def __init__(
+        self, variant: Variant, seed: int, log_dir: Path, locator: Locator, ranks: int, git: Any, **limits: Any
+    ) -> None:
         self.variant, self.seed, self.log_dir, self.limits = variant, seed, log_dir, limits
         kwargs = {"variant": variant, "seed": seed, "ranks": ranks, "git": git}
         super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device == "cuda", preload=PRELOAD, **limits)
@@ -51,20 +58,45 @@ class RunTask(Task):
         folder = locator.find(self.log_dir, self.variant)
         self.run = RunDirectory(folder / f"seed_{self.seed}")
         self.id, self.output = "/".join(self.run.path.parts[-4:]), f"{self.run.path}/output.log"
-        self.recorded = self.run.recorded_status() if folder in locator.existing else {"status": "queued", "attempts": 0}
+        self.recorded = (
+            self.run.recorded_status() if folder in locator.existing else {"status": "queued", "attempts": 0}
+        )
         if self.recorded["attempts"] and self.recorded["status"] != "done":  # a run keeps the ranks of its first start
             self.ranks = (self.run.config() or {}).get("ranks", self.ranks)
         self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path}
 
+    def pause_after(self, share: float) -> None:
+        """Stop the run, to be resumed, after this share of its epochs."""
+        self.pause_at = math.ceil(share * self.variant.settings.epochs - 1e-9) if share < 1 else None  # type: ignore[attr-defined]
+        self.kwargs = {**self.kwargs, "pause_at": self.pause_at}
+
+    def is_settled(self, status: dict[str, Any]) -> bool:
+        return status["status"] == "done" or (self.pause_at is not None and status.get("paused_at", 0) >= self.pause_at)
+
+    def look(self) -> Outcome | None:
+        """Spare a fork, and a second making, if another sweep or node has got there first."""
+        status = self.run.recorded_status()
+        if self.is_settled(status):
+            return Outcome(self.id, "done", status.get("score"))
+        if status["status"] == "failed" and status["attempts"] > self.recorded["attempts"] and self.announced:
+            return Outcome(self.id, "failed", error=status["error"])
+        if self.run.is_claimed():
+            raise TryLater
+        return None
+
     def confirmation(self, seed: int, locator: Locator) -> "RunTask":
         """The same on another seed, kept apart from the runs by which this variant was picked."""
         variant = replace(self.variant, confirms=True)
-        return RunTask(variant, seed, self.log_dir / "confirmation", locator, self.ranks, self.kwargs["git"], **self.limits)
+        return RunTask(
+            variant, seed, self.log_dir / "confirmation", locator, self.ranks, self.kwargs["git"], **self.limits
+        )
 
     @property
     def steps(self) -> int:
         settings: Any = self.variant.settings
-        return int(settings.epochs * settings.epoch_steps if hasattr(type(settings), "epochs") else settings.total_steps)
+        return int(
+            settings.epochs * settings.epoch_steps if hasattr(type(settings), "epochs") else settings.total_steps
+        )
 
 
 def check_writable(log_dir: Path) -> None:
@@ -72,4 +104,6 @@ def check_writable(log_dir: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        raise BadInput(f"The log folder {log_dir} can't be written ({existing}: {error.strerror}). Choose another log_dir.") from None
+        raise BadInput(
+            f"The log folder {log_dir} can't be written ({existing}: {error.strerror}). Choose another log_dir."
+        ) from None

@@ -1,6 +1,7 @@
 """A run's checkpoints: the newest few, which resume it, and the best policy by evaluation score.
 
-A replay buffer is saved apart, as a segment per epoch and rank that never changes. A checkpoint needs the last few of them.
+A replay buffer is saved apart, as a segment per epoch and rank that never changes. A checkpoint needs the last few of
+them.
 """
 
 import os
@@ -75,7 +76,10 @@ class Checkpoints:
 
     def segments(self, epoch: int, rank: int) -> Iterator[dict[str, Any]]:
         """Those that the checkpoint of `epoch` needs, oldest first."""
-        return (archive.load(self._segment_path(earlier, rank)) for earlier in range(max(0, epoch - self.segment_epochs) + 1, epoch + 1))
+        return (
+            archive.load(self._segment_path(earlier, rank))
+            for earlier in range(max(0, epoch - self.segment_epochs) + 1, epoch + 1)
+        )
 
     def drop_segments(self) -> None:
         """A finished run has no more use for its replay buffer, which can be gigabytes."""

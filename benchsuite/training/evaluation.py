@@ -21,7 +21,12 @@ COLUMNS = ("episode", "return", "length", "ending")
 
 
 def evaluate(
-    simulator: Simulator, new_player: Callable[[], Player], seed: int, episodes: Sequence[int], step_limit: int, watch: Watcher | None = None
+    simulator: Simulator,
+    new_player: Callable[[], Player],
+    seed: int,
+    episodes: Sequence[int],
+    step_limit: int,
+    watch: Watcher | None = None,
 ) -> list[dict[str, Any]]:
     """A row per episode. Each one runs to its end, so short episodes are not favoured."""
     rows, count = [], len(simulator.envs)
@@ -42,7 +47,7 @@ def evaluate(
             returns[active] += rewards[active]
             truncated = truncated | (length == simulator.time_limit)
             ended = terminated | truncated | (length == (simulator.time_limit or step_limit))
-            for row in ended.nonzero()[0]:
+            for row in ended.nonzero()[0].tolist():
                 ending = "terminated" if terminated[row] else "truncated" if truncated[row] else "cut"
                 rows.append(dict(zip(COLUMNS, (numbers[active[row]], float(returns[active[row]]), length, ending))))
             active = [index for index, over in zip(active, ended) if not over]

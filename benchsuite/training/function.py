@@ -47,7 +47,9 @@ class RunContext:
 
     def make_env(self) -> Env:
         """A new env, with `env_kwargs` and its time limit."""
-        return self._variant.code.env.make_limited(self._variant.settings.env_kwargs, self._variant.settings.max_episode_steps)
+        return self._variant.code.env.make_limited(
+            self._variant.settings.env_kwargs, self._variant.settings.max_episode_steps
+        )
 
     @cached_property
     def env(self) -> Env:
@@ -69,7 +71,11 @@ class RunContext:
         self._last |= {name: value for name, value in row.items() if value is not None}
         if self._progress:
             self._progress.add(row)
-            report(steps=row.get("steps"), train_return=row.get("train/return"), speed=(row.get("steps") or 0) / row["wall_time"])
+            report(
+                steps=row.get("steps"),
+                train_return=row.get("train/return"),
+                speed=(row.get("steps") or 0) / row["wall_time"],
+            )
 
     def _evaluate(self, policy: Callable[[Any], Any]) -> list[dict[str, Any]]:
         variant, settings = self._variant, self._variant.settings
@@ -95,9 +101,14 @@ def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) 
         evaluation = context._evaluate(result)
     else:
         try:
-            evaluation = [{"episode": index, "return": value} for index, value in enumerate(np.asarray(result, float).ravel().tolist())]
+            evaluation = [
+                {"episode": index, "return": value}
+                for index, value in enumerate(np.asarray(result, float).ravel().tolist())
+            ]
         except (TypeError, ValueError):
-            raise BadInput(f"A training function may return a score, a list of returns, a policy or None, not {result!r}.") from None
+            raise BadInput(
+                f"A training function may return a score, a list of returns, a policy or None, not {result!r}."
+            ) from None
     if not all(math.isfinite(row["return"]) for row in evaluation):
         raise NotFinite(f"The score of the training function is not finite ({result}).")
     return Ending(context._last.get("steps"), "returned", evaluation)

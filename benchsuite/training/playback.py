@@ -46,7 +46,10 @@ class _Recorder:
         if self.taken == self.steps:
             raise _Enough
         if self.keep_steps:
-            for name, value in zip(("episode", "observations", "actions", "rewards", "next_observations"), (episode, observation, action, reward, reached)):
+            for name, value in zip(
+                ("episode", "observations", "actions", "rewards", "next_observations"),
+                (episode, observation, action, reward, reached),
+            ):
                 self.columns[name].append(value)
         if self.video and self.taken % self.stride == 0:
             self.video.append_data(np.asarray(self.simulator.envs[0].render(), np.uint8))
@@ -75,28 +78,55 @@ def play_back(
     import_registry(registry)
     seed_globals(seed, 0, 0)
     policy = load_policy(source, encoder)
-    kwargs = merge(settings.env_kwargs, settings.eval_env_kwargs, {"render_mode": "human" if window else "rgb_array"} if window or video else {})
+    kwargs = merge(
+        settings.env_kwargs,
+        settings.eval_env_kwargs,
+        {"render_mode": "human" if window else "rgb_array"} if window or video else {},
+    )
     watched = steps or trajectories or video or window
-    simulator = make_simulator(env, 1 if watched else min(8, settings.eval_episodes), kwargs, settings.max_episode_steps, settings.fast_envs)
+    simulator = make_simulator(
+        env, 1 if watched else min(8, settings.eval_episodes), kwargs, settings.max_episode_steps, settings.fast_envs
+    )
     if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
-        raise BadInput(f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of {env.name}.")
+        raise BadInput(
+            f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "
+            f"{env.name}."
+        )
     rate = simulator.envs[0].metadata.get("render_fps") or VIDEO_RATE
     stride = max(1, round(rate / VIDEO_RATE))
     writer = _open_video(video, rate / stride) if video else None
     # Gymnasium's envs keep their own pace in a window, and PyBullet's do not.
-    recorder = _Recorder(simulator, steps, bool(trajectories), writer, stride, 1 / rate if window and "bullet" in (env.family or "") else 0)
+    recorder = _Recorder(
+        simulator,
+        steps,
+        bool(trajectories),
+        writer,
+        stride,
+        1 / rate if window and "bullet" in (env.family or "") else 0,
+    )
     generator, rows = stream(seed, "playback") if sample else None, []
     with closing(simulator):
         try:
             for episodes in ([number] for number in count()) if steps else [range(settings.eval_episodes)]:
-                rows += evaluate(simulator, lambda: policy.player(generator), seed, episodes, settings.eval_step_limit, recorder if watched else None)
+                rows += evaluate(
+                    simulator,
+                    lambda: policy.player(generator),
+                    seed,
+                    episodes,
+                    settings.eval_step_limit,
+                    recorder if watched else None,
+                )
         except _Enough:
             rows += [recorder.open] if recorder.open["episode"] == len(rows) else []
     if writer:
         writer.close()
     if trajectories:
         endings = {"ending": [row["ending"] for row in rows]}
-        np.savez_compressed(trajectories, allow_pickle=False, **{name: np.array(values) for name, values in (recorder.columns | endings).items()})
+        np.savez_compressed(
+            trajectories,
+            allow_pickle=False,
+            **{name: np.array(values) for name, values in (recorder.columns | endings).items()},
+        )
     return rows
 
 
@@ -105,5 +135,7 @@ def _open_video(path: Path, rate: float) -> Any:
         import imageio.v2 as imageio
     except ImportError:
         raise BadInput('Videos need the video extra: pip install ".[video]" in the benchsuite checkout.') from None
-    options: dict[str, Any] = {"duration": 1000 / rate, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
+    options: dict[str, Any] = (
+        {"duration": 1000 / rate, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
+    )
     return imageio.get_writer(path, **options)

@@ -13,7 +13,8 @@ import torch
 from benchsuite.data.ranks import Ranks
 from benchsuite.experiment.variant import Variant
 from benchsuite.runs import events, provenance  # noqa: F401 (events: so that the warm server imports it)
-from benchsuite.runs.directory import Claimed, RunDirectory
+from benchsuite.runs.claims import Claimed
+from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
 from benchsuite.scheduling import TryLater
@@ -25,7 +26,9 @@ from benchsuite.training.loop import Ending, Trainer
 provenance.machine()  # once, before workers are forked
 
 
-def make_run(variant: Variant, seed: int, ranks: int, folder: Path, git: dict[str, Any] | None) -> float | None:
+def make_run(
+    variant: Variant, seed: int, ranks: int, folder: Path, git: dict[str, Any] | None, pause_at: int | None = None
+) -> float | None:
     """Start, resume or skip a run, and return its score."""
     world, run = Ranks(ranks, getattr(variant.settings, "num_envs", ranks)), RunDirectory(folder)
     leads = world.rank == 0
@@ -36,7 +39,7 @@ def make_run(variant: Variant, seed: int, ranks: int, folder: Path, git: dict[st
             raise TryLater from None
         status = world.first(run.recorded_status())
         if status["status"] == "done":
-            return status.get("score")  # type: ignore[no-any-return]
+            return status.get("score")
         # The user's process, in the in-process mode, gets its threads back.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
@@ -48,7 +51,11 @@ def make_run(variant: Variant, seed: int, ranks: int, folder: Path, git: dict[st
             if leads:
                 begin(run, variant.config(seed, ranks) | {"git": git}, status, cores)
             variant.code.enter()
-            ending = call_function(variant, seed, world, run) if variant.code.algorithm.is_function else Trainer(variant, seed, world, run).train()
+            ending = (
+                call_function(variant, seed, world, run)
+                if variant.code.algorithm.is_function
+                else Trainer(variant, seed, world, run).train(pause_at)
+            )
             return publish(run, ending) if leads else None
         except BaseException as error:
             with suppress(OSError, RuntimeError):  # another rank, a full disk or a lost claim: the sweep records it
@@ -66,13 +73,24 @@ def begin(run: RunDirectory, config: dict[str, Any], status: dict[str, Any], cor
     elif any(earlier[key] != value for key, value in provenance.machine().items()):
         run.update_status(exact_resume=False, resumed_with=provenance.machine())
     attempt = {"host": socket.gethostname(), "cores": cores, "started": time.time()}
-    run.update_status(status="running", attempts=status["attempts"] + 1, error=None, history=[*status.get("history", []), attempt])
+    run.update_status(
+        status="running", attempts=status["attempts"] + 1, error=None, history=[*status.get("history", []), attempt]
+    )
 
 
 def publish(run: RunDirectory, ending: Ending) -> float | None:
+    if ending.paused_at:
+        run.end_attempt("stopped", steps=ending.steps, stop_reason="paused", paused_at=ending.paused_at)
+        return None
     score = mean_return(ending.evaluation) if ending.evaluation else None
     run.check_claim()
     write_whole(run.evaluation_file, to_csv(ending.evaluation, COLUMNS))
     cut = sum(row.get("ending") == "cut" for row in ending.evaluation)
-    run.end_attempt("done", score=score, steps=ending.steps, stop_reason=ending.stop_reason, **({"cut_episodes": cut} if cut else {}))
+    run.end_attempt(
+        "done",
+        score=score,
+        steps=ending.steps,
+        stop_reason=ending.stop_reason,
+        **({"cut_episodes": cut} if cut else {}),
+    )
     return score

@@ -19,16 +19,34 @@ from benchsuite.errors import BadInput, suggest
 if TYPE_CHECKING:
     from benchsuite.analysis.results import Results
 
-FUNCTIONS: tuple[Callable[..., None], ...] = (curves, intervals, aggregate, profiles, distributions, heatmap, effects, timeline)
+FUNCTIONS: tuple[Callable[..., None], ...] = (
+    curves,
+    intervals,
+    aggregate,
+    profiles,
+    distributions,
+    heatmap,
+    effects,
+    timeline,
+)
 KINDS = {function.__name__: function for function in FUNCTIONS}
 
 
-def draw(results: "Results", path: str | os.PathLike[str] | None, kind: str, by: Any = None, where: Any = None, **options: Any) -> Figure:
+def draw(
+    results: "Results",
+    path: str | os.PathLike[str] | None,
+    kind: str,
+    by: Any = None,
+    where: Any = None,
+    **options: Any,
+) -> Figure:
     if kind not in KINDS:
         raise BadInput(f"There is no kind of plot called {kind!r}. {suggest(kind, KINDS)}")
     shared, own = list(inspect.signature(Canvas).parameters), list(inspect.signature(KINDS[kind]).parameters)[2:]
     if unknown := options.keys() - {*shared, *own}:
-        raise BadInput(f"The {kind} plot has no option {min(unknown)!r}. {suggest(min(unknown), [*shared, *own, 'by', 'where'])}")
+        raise BadInput(
+            f"The {kind} plot has no option {min(unknown)!r}. {suggest(min(unknown), [*shared, *own, 'by', 'where'])}"
+        )
     target = None if path is None else output_path(path, ".png", ".svg", ".pdf")
     results = results.filter(where) if where else results
     results = results if by is None else results.pool(by=by)

@@ -17,7 +17,8 @@ from matplotlib.lines import Line2D
 from benchsuite.analysis.groups import Group, split
 from benchsuite.errors import BadInput, suggest
 
-# Okabe and Ito's colours, which stay distinct under all common kinds of colour blindness. Their yellow is too pale for lines.
+# Okabe and Ito's colours, which stay distinct under all common kinds of colour blindness. Their yellow is too pale for
+# lines.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.")
 GREY = "#BBBBBB"
@@ -59,10 +60,17 @@ class Canvas:
     ylabel: str | None = None
 
     def arrange(self, groups: Iterable[Group], most: int | None = MOST_NAMED) -> list[str]:
-        """All labels, in order. Each gets one style for all panels; past `most`, only the leaders or those in `order` do."""
+        """All labels, in order.
+
+        Each gets one style for all panels; past `most`, only the leaders or those in `order` do.
+        """
         groups = list(groups)
         labels = list(dict.fromkeys(group.label for group in groups))
-        for label in [*(self.order or ()), *(self.labels or ()), *(self.colors if isinstance(self.colors, Mapping) else ())]:
+        for label in [
+            *(self.order or ()),
+            *(self.labels or ()),
+            *(self.colors if isinstance(self.colors, Mapping) else ()),
+        ]:
             if label not in labels:
                 raise BadInput(f"No variant is labelled {label!r}. {suggest(label, labels)}")
         labels = named = list(dict.fromkeys([*(self.order or ()), *labels]))
@@ -73,7 +81,10 @@ class Canvas:
                     places[group.label] += place / len(members)
             named = list(self.order or sorted(labels, key=lambda label: -places[label])[: len(COLORS)])
         palette = self.colors if self.colors and not isinstance(self.colors, Mapping) else COLORS
-        self.styles = {label: {"color": color, "linestyle": dash} for label, (dash, color) in zip(named, cycle(product(DASHES, palette)))}
+        self.styles = {
+            label: {"color": color, "linestyle": dash}
+            for label, (dash, color) in zip(named, cycle(product(DASHES, palette)))
+        }
         for label, color in self.colors.items() if isinstance(self.colors, Mapping) else ():
             self.styles[label] = {"color": color, "linestyle": "-"}
         self.unnamed = len(labels) - len(self.styles)
@@ -85,15 +96,27 @@ class Canvas:
     def name(self, label: str) -> str:
         return (self.labels or {}).get(label, label)
 
-    def panels(self, titles: Sequence[str], width: float = 4.2, height: float = 3.0, margin: float = 0.0, share_rows: bool = False) -> list[Axes]:
+    def panels(
+        self,
+        titles: Sequence[str],
+        width: float = 4.2,
+        height: float = 3.0,
+        margin: float = 0.0,
+        share_rows: bool = False,
+    ) -> list[Axes]:
         """`margin` is the inches that row labels need."""
         if self.ax is not None:
             axes = list(np.ravel(self.ax))
             if len(axes) < len(titles):
-                raise BadInput(f"This plot has {len(titles)} panels ({', '.join(titles)}). Pass that many axes, or filter the results.")
+                raise BadInput(
+                    f"This plot has {len(titles)} panels ({', '.join(titles)}). "
+                    "Pass that many axes, or filter the results."
+                )
             self.figure: Figure = axes[0].get_figure(root=True)
         else:
-            columns = len(titles) if len(titles) <= 3 else 2 if len(titles) == 4 else 3 if len(titles) in (5, 6, 9) else 4
+            columns = (
+                len(titles) if len(titles) <= 3 else 2 if len(titles) == 4 else 3 if len(titles) in (5, 6, 9) else 4
+            )
             rows = math.ceil(len(titles) / columns)
             size = self.size or (max(width * columns + margin, 6.0), height * rows + 0.6)
             self.figure = PaperFigure(size, layout="constrained")
@@ -121,22 +144,47 @@ class Canvas:
             handles, texts = [*handles, Line2D([], [], color=GREY)], [*texts, f"{self.unnamed} other variants"]
         if self.ax is not None:
             holder, width = self.axes[0], self.axes[0].get_position().width * self.figure.get_figwidth()
-            holder.annotate(literal(caption, int(width * 19)), (0.5, 0), xycoords=holder.xaxis.label, xytext=(0, -4), textcoords="offset points", ha="center", va="top", size=7, color="#555555")
+            holder.annotate(
+                literal(caption, int(width * 19)),
+                (0.5, 0),
+                xycoords=holder.xaxis.label,
+                xytext=(0, -4),
+                textcoords="offset points",
+                ha="center",
+                va="top",
+                size=7,
+                color="#555555",
+            )
             box = holder.legend(handles, ["."] * len(texts)) if texts else None
         else:
             # The legend carries the caption as its title, so that the layout makes room for both.
-            width, longest = self.figure.get_figwidth(), max((len(line) for text in texts for line in text.splitlines()), default=1)
+            width, longest = (
+                self.figure.get_figwidth(),
+                max((len(line) for text in texts for line in text.splitlines()), default=1),
+            )
             columns = max(1, min(len(texts), int(width / (0.062 * longest + 0.7))))
             caption = literal(caption, int(width * 18))
-            box = self.figure.legend(handles or [Line2D([], [], alpha=0)], ["."] * len(texts) or [""], loc="outside lower center", ncols=columns, title=caption, title_fontsize=7)
+            box = self.figure.legend(
+                handles or [Line2D([], [], alpha=0)],
+                ["."] * len(texts) or [""],
+                loc="outside lower center",
+                ncols=columns,
+                title=caption,
+                title_fontsize=7,
+            )
             box.get_title().set(color="#555555", multialignment="center")
             if not self.size:
                 lines = math.ceil(sum(text.count("\n") + 1 for text in texts) / columns) + caption.count("\n")
                 self.figure.set_figheight(self.figure.get_figheight() + 0.17 * lines)
-        for entry, text in zip(box.get_texts() if box else (), texts):  # set now, as a legend drops names that start with "_"
+        for entry, text in zip(
+            box.get_texts() if box else (), texts
+        ):  # set now, as a legend drops names that start with "_"
             entry.set_text(text)
 
     def counts(self, groups: Iterable[Group]) -> dict[str, str]:
         """For the legend: each label's number of runs, per panel where they differ."""
-        texts = {label: [group.count_text() for group in members] for label, members in split(groups, lambda group: group.label).items()}
+        texts = {
+            label: [group.count_text() for group in members]
+            for label, members in split(groups, lambda group: group.label).items()
+        }
         return {label: f" ({parts[0] if len(set(parts)) == 1 else '; '.join(parts)})" for label, parts in texts.items()}

@@ -22,7 +22,10 @@ BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
 def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> list[Axes]:
     """Panels with a labelled row for each of `rows`, from the top."""
     texts = [literal(row, 60) for row in rows]
-    widest, tallest = max(len(line) for text in texts for line in text.splitlines()), max(text.count("\n") + 1 for text in texts)
+    widest, tallest = (
+        max(len(line) for text in texts for line in text.splitlines()),
+        max(text.count("\n") + 1 for text in texts),
+    )
     panels = canvas.panels(titles, 3.4, 0.8 + (0.08 + 0.14 * tallest) * len(rows), 0.07 * widest, share_rows=True)
     for panel in panels:
         panel.set_yticks(range(len(rows)), texts)
@@ -37,7 +40,9 @@ def interval_mark(panel: Axes, row: float, value: float, low: float, high: float
 
 
 def side_note(panel: Axes, row: float, text: str) -> None:
-    panel.annotate(literal(text, 30), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555")
+    panel.annotate(
+        literal(text, 30), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555"
+    )
 
 
 def _row_color(canvas: Canvas, label: str, rows: int) -> Any:
@@ -62,7 +67,9 @@ def intervals(results: "Results", canvas: Canvas) -> None:
 def _normalized(results: "Results", references: References | None) -> Normalized:
     normalized = normalize(results.groups, references)
     if not normalized.strata:
-        raise BadInput("No variant has finished runs on every env, so there is nothing to compare across envs. Filter the envs.")
+        raise BadInput(
+            "No variant has finished runs on every env, so there is nothing to compare across envs. Filter the envs."
+        )
     return normalized
 
 
@@ -73,12 +80,18 @@ def _optimism(results: "Results") -> str:
 def aggregate(results: "Results", canvas: Canvas, references: References | None = None) -> None:
     normalized, labels = _normalized(results, references), canvas.arrange(results.groups, None)
     table = aggregate_table(normalized, 0).set_index("label")
-    panels = row_panels(canvas, ["Interquartile mean", "Optimality gap (lower is better)"], [canvas.name(label) for label in labels])
+    panels = row_panels(
+        canvas, ["Interquartile mean", "Optimality gap (lower is better)"], [canvas.name(label) for label in labels]
+    )
     for row, label in enumerate(labels):
         for panel, name in zip(panels, ("iqm", "optimality_gap")):
             value, low, high = table.loc[label, [name, f"{name}_low", f"{name}_high"]]
             interval_mark(panel, row, value, low, high, _row_color(canvas, label, len(labels)))
-        side_note(panels[1], row, ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", normalized.notes[label]])))
+        side_note(
+            panels[1],
+            row,
+            ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", normalized.notes[label]])),
+        )
     canvas.finish("Normalised score", "", f"Bar: {BOOTSTRAP}. Normalised by {normalized.scale}.{_optimism(results)}")
 
 
@@ -92,10 +105,29 @@ def profiles(results: "Results", canvas: Canvas, references: References | None =
         profile = profile_interval(strata, thresholds)
         panel.step(thresholds, profile.value, where="post", **canvas.style(label))
         if not canvas.unnamed:
-            panel.fill_between(thresholds, profile.low, profile.high, step="post", color=canvas.style(label)["color"], alpha=0.12, linewidth=0)
-    counts = {label: ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", note])) for label, note in normalized.notes.items()}
-    caption = f"{'No bands: too many variants' if canvas.unnamed else f'Band: {BOOTSTRAP}'}. Normalised by {normalized.scale}.{_optimism(results)}"
-    canvas.finish("Normalised score", "Share of runs above that score", caption, {label: f" ({text})" for label, text in counts.items()})
+            panel.fill_between(
+                thresholds,
+                profile.low,
+                profile.high,
+                step="post",
+                color=canvas.style(label)["color"],
+                alpha=0.12,
+                linewidth=0,
+            )
+    counts = {
+        label: ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", note]))
+        for label, note in normalized.notes.items()
+    }
+    caption = (
+        f"{'No bands: too many variants' if canvas.unnamed else f'Band: {BOOTSTRAP}'}. "
+        f"Normalised by {normalized.scale}.{_optimism(results)}"
+    )
+    canvas.finish(
+        "Normalised score",
+        "Share of runs above that score",
+        caption,
+        {label: f" ({text})" for label, text in counts.items()},
+    )
 
 
 def distributions(results: "Results", canvas: Canvas) -> None:

@@ -23,7 +23,9 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
         y, x = varied if x in (None, varied[1]) and y != varied[1] else varied[::-1]
     results.check_settings([x, y])
     if others := set(varied) - {x, y}:
-        raise BadInput(f"{', '.join(sorted(others))} also varies. Filter it, or average over it with by=[{x!r}, {y!r}].")
+        raise BadInput(
+            f"{', '.join(sorted(others))} also varies. Filter it, or average over it with by=[{x!r}, {y!r}]."
+        )
     several = len({run.alg for run in results.records}) > 1
     tasks = split(results.groups, lambda group: f"{group.task}, {group.runs[0].alg}" if several else group.task)
     for panel, groups in zip(canvas.panels(list(tasks), 4.6, 3.4), tasks.values()):
@@ -31,14 +33,26 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
         if len(cells) < len(groups):
             raise BadInput(f"Several variants have the same {x} and {y}. Filter them by label.")
         columns, rows = (sorted(set(values), key=sort_key) for values in zip(*cells))
-        means = np.array([[cells[column, row].mean if (column, row) in cells else np.nan for column in columns] for row in rows])
+        means = np.array(
+            [[cells[column, row].mean if (column, row) in cells else np.nan for column in columns] for row in rows]
+        )
         image = panel.imshow(means, cmap="viridis", origin="lower", aspect="auto")
         canvas.figure.colorbar(image, ax=panel, label="Mean final score")
         for (column, row), group in cells.items() if len(cells) <= 100 else ():
             text = f"{cell_text(group.mean)}{'*' * (group in results.optimistic)}\n{group.count_text().replace(', ', chr(10))}"
-            color = "white" if image.norm(group.mean) < 0.55 else "black"
-            panel.text(columns.index(column), rows.index(row), text, ha="center", va="center", size=7 if len(columns) < 7 else 5, color=color)
-        panel.set_xticks(range(len(columns)), [literal(short(value)) for value in columns], rotation=45 if len(columns) > 6 else 0)
+            color = "white" if np.less(image.norm(group.mean), 0.55) else "black"
+            panel.text(
+                columns.index(column),
+                rows.index(row),
+                text,
+                ha="center",
+                va="center",
+                size=7 if len(columns) < 7 else 5,
+                color=color,
+            )
+        panel.set_xticks(
+            range(len(columns)), [literal(short(value)) for value in columns], rotation=45 if len(columns) > 6 else 0
+        )
         panel.set_yticks(range(len(rows)), [literal(short(value)) for value in rows])
         panel.grid(False)
     canvas.finish(x, y, "Mean final score over n seeds. * Best of the grid, so optimistic.")
@@ -47,7 +61,10 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
 def effects(results: "Results", canvas: Canvas, settings: tuple[str, ...] = ()) -> None:
     table = results.effect(*([settings] if isinstance(settings, str) else settings))
     several = table.alg.nunique() > 1
-    table["row"] = [f"{f'{row.alg}, ' * several}{canvas.name(row.setting)}: {short(row.value)} vs {short(row.baseline)}" for row in table.itertuples()]
+    table["row"] = [
+        f"{f'{row.alg}, ' * several}{canvas.name(row.setting)}: {short(row.value)} vs {short(row.baseline)}"
+        for row in table.itertuples()
+    ]
     rows, tasks = list(dict.fromkeys(table.row)), dict(list(table.groupby("env")))
     for panel, part in zip(row_panels(canvas, list(tasks), rows), tasks.values()):
         panel.axvline(0, color="#333333", linewidth=0.8)
@@ -56,6 +73,9 @@ def effects(results: "Results", canvas: Canvas, settings: tuple[str, ...] = ()) 
             interval_mark(panel, rows.index(effect.row), effect.difference, effect.low, effect.high, color)
             relative = "" if np.isnan(effect.relative) else f"{effect.relative:+.0%}, "
             side_note(panel, rows.index(effect.row), f"{relative}{effect.verdict}")
-    caption = "Tick: difference of means, pooled over all other settings. Bar: 95% Welch interval over seeds, with Holm's correction."
+    caption = (
+        "Tick: difference of means, pooled over all other settings. Bar: "
+        "95% Welch interval over seeds, with Holm's correction."
+    )
     caption += " Percentages are of the baseline's lead over a random policy." * bool(table.relative.notna().any())
     canvas.finish("Change in final score", "", " ".join([caption, *results.warnings[:1]]))

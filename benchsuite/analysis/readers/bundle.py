@@ -21,7 +21,9 @@ def write(runs: list[Run], path: Path) -> None:
         history = [attempt | {"host": ""} for attempt in run.details.get("history", [])]
         details = run.details | {"error": error and error.strip().splitlines()[-1], "history": history}
         records.append(vars(run) | {"curve": list(run.curve or ()), "path": "", "details": details})
-    curves = pd.concat([pd.DataFrame(run.curve) for run in runs], keys=range(len(runs)), names=["run", None]).droplevel(1)
+    curves = pd.concat([pd.DataFrame(run.curve) for run in runs], keys=range(len(runs)), names=["run", None]).droplevel(
+        1
+    )
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("runs.json", json.dumps({"format": FORMAT, "runs": records}))

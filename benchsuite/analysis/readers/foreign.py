@@ -25,11 +25,15 @@ COLUMNS = {
     "eval/return": ("eval/mean_reward", "AverageTestEpRet", "TestEpRet/Mean", "eval/episodic_return", "eval/return"),
 }
 OUR_NAMES = {canonical(theirs): ours for ours, names in COLUMNS.items() for theirs in names}
-ALGORITHM = re.compile(r"(?<![a-z0-9])(a2c|ars|c51|crossq|ddpg|dqn|iwpg|npg|ppo|qrdqn|sac|td3|tqc|trpo|vpg)(?![a-z0-9])", re.IGNORECASE)
+ALGORITHM = re.compile(
+    r"(?<![a-z0-9])(a2c|ars|c51|crossq|ddpg|dqn|iwpg|npg|ppo|qrdqn|sac|td3|tqc|trpo|vpg)(?![a-z0-9])", re.IGNORECASE
+)
 ENV = re.compile(r"[A-Za-z][A-Za-z0-9]*-v\d+")
 SEED = re.compile(r"(?:^|[_-]+)(?:seed|run|s)?[_=-]?(\d+)$", re.IGNORECASE)
 TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d(_+\d\d-\d\d-\d\d)?_?")
-NOT_SETTINGS = re.compile(r"(seed|alg|env_id|env|exp_name|log_dir|output_dir|verbose|save_freq)$|(logger|logger_kwargs|env_fn)\b|.*<")
+NOT_SETTINGS = re.compile(
+    r"(seed|alg|env_id|env|exp_name|log_dir|output_dir|verbose|save_freq)$|(logger|logger_kwargs|env_fn)\b|.*<"
+)
 LAST_EPISODES = 100
 
 
@@ -40,12 +44,18 @@ class Hints(NamedTuple):
 
 
 def is_log(name: str) -> bool:
-    return name.lower() in ("progress.csv", "progress.txt") or name.lower().endswith("monitor.csv") or "tfevents" in name
+    return (
+        name.lower() in ("progress.csv", "progress.txt") or name.lower().endswith("monitor.csv") or "tfevents" in name
+    )
 
 
 def read(folder: Path, root: Path, hints: Hints) -> Run | None:
     files = sorted(path for path in folder.iterdir() if is_log(path.name))
-    monitors = [_table(path, {"r", "l"}, "the columns r and l") for path in files if path.name.lower().endswith("monitor.csv") and path.stat().st_size]
+    monitors = [
+        _table(path, {"r", "l"}, "the columns r and l")
+        for path in files
+        if path.name.lower().endswith("monitor.csv") and path.stat().st_size
+    ]
     progress = next((path for path in files if path.name.lower().startswith("progress.")), None)
     episodes = not progress and bool(monitors)
     curve = _progress(progress) if progress else _episodes(monitors, hints.monitor) if monitors else _events(files)
@@ -54,12 +64,17 @@ def read(folder: Path, root: Path, hints: Hints) -> Run | None:
 
     config = read_json(folder / "config.json") or {}
     parts = [folder.name, *(parent.name for parent in folder.parents)][: len(folder.relative_to(root).parts) + 3]
-    stated_env = next((match[1] for table in monitors if (match := re.search(r'env_id"+: *"+([^"]+)', table.above))), None)
+    stated_env = next(
+        (match[1] for table in monitors if (match := re.search(r'env_id"+: *"+([^"]+)', table.above))), None
+    )
     env = hints.env or config.get("env_id") or config.get("env") or stated_env or _first(ENV, parts)
     alg = hints.alg or config.get("alg") or (_first(ALGORITHM, [str(config.get("exp_name", "")), *parts]) or "").lower()
     if not env or not alg:
         missing = "alg" if env else "env"
-        raise BadInput(f"Neither the files nor the folders of {folder} name its {missing}. Say which with {missing}=... (--{missing}).")
+        raise BadInput(
+            f"Neither the files nor the folders of {folder} name its {missing}. Say which with {missing}=... "
+            f"(--{missing})."
+        )
     seed = config.get("seed", int(match[1]) if (match := SEED.search(folder.name)) else 0)
 
     settings = {key: value for key, value in dotted(config).items() if not NOT_SETTINGS.match(key)}
@@ -84,7 +99,9 @@ def _first(pattern: re.Pattern[str], texts: list[str]) -> str | None:
 
 
 def _table(path: Path, needed: set[str], wanted: str, any_of: bool = False) -> TextTable:
-    table = TextTable(path, lambda cells: bool(cells & needed) and len(cells) > 1 if any_of else needed <= cells, wanted)
+    table = TextTable(
+        path, lambda cells: bool(cells & needed) and len(cells) > 1 if any_of else needed <= cells, wanted
+    )
     if not table.complete and table.lines and len(table.lines[-1][1]) < len(table.header):
         table.lines.pop()  # it is being written
     return table
@@ -114,7 +131,9 @@ def _renamed(frame: pd.DataFrame) -> Curve:
 def _progress(path: Path) -> Curve:
     if not path.stat().st_size:
         return {}
-    table = _table(path, set(map(canonical, COLUMNS["steps"])), f"a step count ({', '.join(COLUMNS['steps'])})", any_of=True)
+    table = _table(
+        path, set(map(canonical, COLUMNS["steps"])), f"a step count ({', '.join(COLUMNS['steps'])})", any_of=True
+    )
     return _renamed(_frame(table, set(OUR_NAMES)))
 
 
@@ -127,7 +146,16 @@ def _episodes(tables: list[TextTable], kind: str) -> Curve:
     episodes = pd.concat(frames)
     episodes = episodes.assign(t=episodes.t + (episodes.start - episodes.start.min())).sort_values("t", kind="stable")
     prefix = "eval" if kind == "evaluation" else "train"
-    return to_curve(pd.DataFrame({"steps": episodes.l.cumsum(), "wall_time": episodes.t, f"{prefix}/return": episodes.r, f"{prefix}/length": episodes.l}))
+    return to_curve(
+        pd.DataFrame(
+            {
+                "steps": episodes.l.cumsum(),
+                "wall_time": episodes.t,
+                f"{prefix}/return": episodes.r,
+                f"{prefix}/length": episodes.l,
+            }
+        )
+    )
 
 
 def _events(files: list[Path]) -> Curve:
@@ -140,6 +168,14 @@ def _events(files: list[Path]) -> Curve:
         for event in EventFileLoader(str(path)).Load():
             started = min(started, event.wall_time)
             for value in event.summary.value:
-                if value.metadata.plugin_data.plugin_name in ("", "scalars") and (array := make_ndarray(value.tensor)).size == 1 and array.dtype.kind in "fiu":
-                    rows[event.step] |= {"steps": event.step, "wall_time": event.wall_time - started, value.tag: array.item()}
+                if (
+                    value.metadata.plugin_data.plugin_name in ("", "scalars")
+                    and (array := make_ndarray(value.tensor)).size == 1
+                    and array.dtype.kind in "fiu"
+                ):
+                    rows[event.step] |= {
+                        "steps": event.step,
+                        "wall_time": event.wall_time - started,
+                        value.tag: array.item(),
+                    }
     return _renamed(pd.DataFrame([rows[step] for step in sorted(rows)]))

@@ -19,4 +19,11 @@ def read(folder: str) -> Run | None:
     score, settings = details.pop("score", None), dotted(details.pop("settings"))
     parent = os.path.basename(os.path.dirname(folder))
     variant = parent if parent.endswith(config["hash"]) else config["hash"]  # the folder may have been moved
-    return Run(variant=variant, score=math.nan if score is None else score, path=folder, settings=settings, details=details, **named)
+    return Run(
+        variant=variant,
+        score=math.nan if score is None else score,
+        path=folder,
+        settings=settings,
+        details=details,
+        **named,
+    )

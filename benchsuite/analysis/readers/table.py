@@ -17,11 +17,29 @@ NAMES = {
     "score": ("score", "finalscore", "return", "meanreturn", "reward"),
 }
 STATES = ("done", "short", "failed", "queued", "running", "stopped", "dead")
-NOT_SETTINGS = ("", "path", "label", "task", "status", "steps", "ranks", "error", "note", "notes", "comment", "comments", "date")
+NOT_SETTINGS = (
+    "",
+    "path",
+    "label",
+    "task",
+    "status",
+    "steps",
+    "ranks",
+    "error",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "date",
+)
 
 
 def read(path: Path, decimal: str | None) -> list[Run]:
-    table = TextTable(path, lambda cells: all(cells & set(names) for names in NAMES.values()), "the columns algorithm, env, seed and score")
+    table = TextTable(
+        path,
+        lambda cells: all(cells & set(names) for names in NAMES.values()),
+        "the columns algorithm, env, seed and score",
+    )
     header = list(map(canonical, table.header))
     place = {key: next(header.index(name) for name in names if name in header) for key, names in NAMES.items()}
     if repeated := [header[index] for index in place.values() if header.count(header[index]) > 1]:
@@ -38,14 +56,34 @@ def read(path: Path, decimal: str | None) -> list[Run]:
     runs: dict[tuple[Any, ...], Run] = {}
     for row, ((line, _), (alg, env, seed), score) in enumerate(zip(table.lines, keys, scores)):
         if not (alg and env and seed.is_integer()):
-            raise BadInput(f"{path}, line {line}: every row needs an algorithm, an env and a whole seed. Remove notes and totals, and fill merged cells.")
+            raise BadInput(
+                f"{path}, line {line}: every row needs an algorithm, an env and a whole seed. "
+                "Remove notes and totals, and fill merged cells."
+            )
         settings = {name: _value(cells[row], decimal) for name, cells in columns.items() if cells[row]}
         variant = ",".join(f"{name}={value}" for name, value in settings.items()) or path.stem
         status = states[row].lower() if states[row].lower() in STATES else "done" if math.isfinite(score) else "failed"
-        details = {"content": repr(score), "error": f"{path.name} gives no finite score." if status == "failed" else None}
-        run = Run(env, alg, variant, int(seed), status, score if math.isfinite(score) else math.nan, path=str(path), settings=settings, details=details, curve={})
+        details = {
+            "content": repr(score),
+            "error": f"{path.name} gives no finite score." if status == "failed" else None,
+        }
+        run = Run(
+            env,
+            alg,
+            variant,
+            int(seed),
+            status,
+            score if math.isfinite(score) else math.nan,
+            path=str(path),
+            settings=settings,
+            details=details,
+            curve={},
+        )
         if runs.setdefault((*run.key, seed), run).details != details:
-            raise BadInput(f"{path}, line {line}: {alg} on {env} has a second, different score for seed {seed:.0f}. Add a column that tells them apart.")
+            raise BadInput(
+                f"{path}, line {line}: {alg} on {env} has a second, different score for seed {seed:.0f}. "
+                "Add a column that tells them apart."
+            )
     return list(runs.values())
 
 

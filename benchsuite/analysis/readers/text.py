@@ -35,17 +35,31 @@ class TextTable:
         self.complete = text.endswith("\n")
         top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
         candidates = ((index, separator) for index in range(len(top)) for separator in ",;\t| ")
-        found = next((pair for pair in candidates if is_header(set(map(canonical, self._split(top[pair[0]][:100_000], pair[1])[0][1])))), None)
+        found = next(
+            (
+                pair
+                for pair in candidates
+                if is_header(set(map(canonical, self._split(top[pair[0]][:100_000], pair[1])[0][1])))
+            ),
+            None,
+        )
         if found is None:
             raise BadInput(f"{path} has no header row with {wanted}.")
         start, self.separator = found
         self.above = "\n".join(top[:start])
         (_, self.header), *rest = self._split(text.split("\n", start)[-1], self.separator, start)
         names = list(map(canonical, self.header))
-        self.lines = [(number, cells) for number, cells in rest if any(cells) and not cells[0].startswith("#") and list(map(canonical, cells[:2])) != names[:2]]
+        self.lines = [
+            (number, cells)
+            for number, cells in rest
+            if any(cells) and not cells[0].startswith("#") and list(map(canonical, cells[:2])) != names[:2]
+        ]
         for number, cells in self.lines:
             if any(cells[len(names) :]):
-                raise BadInput(f"{path}, line {number}: there are more cells than the header has. Put quotes around a cell that holds {self.separator!r}.")
+                raise BadInput(
+                    f"{path}, line {number}: there are more cells than the header has. "
+                    f"Put quotes around a cell that holds {self.separator!r}."
+                )
 
     def _split(self, text: str, separator: str, first: int = 0) -> list[Line]:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -70,9 +84,14 @@ class TextTable:
                 else:
                     marks[mark] = cell
         if len(marks) > 1:
-            raise BadInput(f"{self.path} mixes decimal points ({marks['.']}) and decimal commas ({marks[',']}). Use one of them.")
+            raise BadInput(
+                f"{self.path} mixes decimal points ({marks['.']}) and decimal commas ({marks[',']}). Use one of them."
+            )
         if not marks and unsure:
-            raise BadInput(f"{self.path}: {unsure} could have a decimal mark or a thousands mark. Say which with decimal='.' or decimal=',' (--decimal).")
+            raise BadInput(
+                f"{self.path}: {unsure} could have a decimal mark or a thousands mark. "
+                "Say which with decimal='.' or decimal=',' (--decimal)."
+            )
         return next(iter(marks), ".")
 
     def numbers(self, index: int, decimal: str) -> list[float]:
@@ -84,5 +103,7 @@ class TextTable:
             try:
                 values.append(math.nan if cell.lower() in BLANKS else float(re.sub(r"^\((.*)\)$", r"-\1", text)))
             except ValueError:
-                raise BadInput(f"{self.path}, line {line}: {self.header[index]} is {cell!r}, which is not a number.") from None
+                raise BadInput(
+                    f"{self.path}, line {line}: {self.header[index]} is {cell!r}, which is not a number."
+                ) from None
         return values

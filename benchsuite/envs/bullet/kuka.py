@@ -25,7 +25,9 @@ WIDTH, HEIGHT = 480, 360
 
 
 class KukaEnv(gymnasium.Env[Array, Array]):
-    """Actions move the gripper in x and y and turn it. When it reaches the tray it closes and lifts, which ends the episode.
+    """Actions move the gripper in x and y and turn it.
+
+    When it reaches the tray it closes and lifts, which ends the episode.
 
     A step costs ten times the flange's distance to the block plus ten times the turn; a lifted block pays 10,000.
     """
@@ -87,10 +89,18 @@ class KukaEnv(gymnasium.Env[Array, Array]):
         x, y, z = self.goal
         self.goal = [min(max(x + across, 0.5), 0.65), min(max(y + along, -0.17), 0.22), z + up]
         self.turn += turn
-        angles = self.world.calculateInverseKinematics(self.arm, FLANGE, self.goal, self.downward, jointDamping=[1e-5] * len(REST_ANGLES))
+        angles = self.world.calculateInverseKinematics(
+            self.arm, FLANGE, self.goal, self.downward, jointDamping=[1e-5] * len(REST_ANGLES)
+        )
         for joint in range(FLANGE + 1):
             self._drive(joint, angles[joint], ARM_FORCE, maxVelocity=0.35, positionGain=0.3, velocityGain=1)
-        for joint, angle, force in ((GRIPPER, self.turn, ARM_FORCE), (8, -fingers, 2), (11, fingers, 2.5), (10, 0, 2), (13, 0, 2)):
+        for joint, angle, force in (
+            (GRIPPER, self.turn, ARM_FORCE),
+            (8, -fingers, 2),
+            (11, fingers, 2.5),
+            (10, 0, 2),
+            (13, 0, 2),
+        ):
             self._drive(joint, angle, force)
         self.world.stepSimulation()
 

@@ -51,7 +51,9 @@ class Locomotion(Simulator):
         for index, seed in zip(indices, seeds):
             client = self.clients[index]
             self.envs[index].forget()  # type: ignore[attr-defined]
-            for joint, angle in zip(self.joints, np.random.default_rng(seed).uniform(-0.1, 0.1, len(self.joints)).tolist()):
+            for joint, angle in zip(
+                self.joints, np.random.default_rng(seed).uniform(-0.1, 0.1, len(self.joints)).tolist()
+            ):
                 pybullet.resetJointState(self.body, joint, angle, 0, client)
             self.contacts[index] = [0.0] * len(self.feet)
         return self._observations([self._read(index, first=True) for index in indices])[0]
@@ -61,7 +63,9 @@ class Locomotion(Simulator):
         rows, alive, progress = [], [], []
         for index, torques in zip(indices, (actions.clip(-1, 1) * self.gains).tolist()):
             client, distance = self.clients[index], self.distances[index]
-            pybullet.setJointMotorControlArray(body, joints, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client)
+            pybullet.setJointMotorControlArray(
+                body, joints, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client
+            )
             pybullet.stepSimulation(client)
             rows.append(row := self._read(index))
             alive.append(self.alive_bonus(row[0] + self.heights[index], row[7], self.contacts[index]))

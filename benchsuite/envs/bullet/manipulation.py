@@ -25,7 +25,10 @@ class Manipulation(Simulator):
         robot = self.stock[0].robot
         joints, parts = robot.ordered_joints, [robot.parts[name] for name in self.parts]
         self.column = {joint.joint_name: column for column, joint in enumerate(joints)}
-        self.arm, self.driven = robot.objects[robot.jdict[self.motors[0]].bodyIndex], [robot.jdict[name].jointIndex for name in self.motors]
+        self.arm, self.driven = (
+            robot.objects[robot.jdict[self.motors[0]].bodyIndex],
+            [robot.jdict[name].jointIndex for name in self.motors],
+        )
         by_body = groupby(joints, lambda joint: joint.bodies[joint.bodyIndex])
         self.joints = [(body, [joint.jointIndex for joint in group]) for body, group in by_body]
         self.links = [(part.bodies[part.bodyIndex], part.bodyPartIndex) for part in parts]
@@ -39,10 +42,12 @@ class Manipulation(Simulator):
         return observations
 
     def step(self, indices: list[int], actions: Array) -> Result:
-        rows = []
+        rows: list[list[float]] = []
         for index, torques in zip(indices, (TORQUE * actions.clip(-1, 1).astype(np.float64)).tolist()):
             client, row = self.stock[index].physicsClientId, []
-            pybullet.setJointMotorControlArray(self.arm, self.driven, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client)
+            pybullet.setJointMotorControlArray(
+                self.arm, self.driven, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client
+            )
             pybullet.stepSimulation(client)
             for body, joints in self.joints:
                 for joint in pybullet.getJointStates(body, joints, client):
@@ -58,18 +63,24 @@ class Manipulation(Simulator):
         return observations.astype(np.float32), rewards, never, never
 
     @abstractmethod
-    def task(self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array) -> tuple[Array, Array]:
+    def task(
+        self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array
+    ) -> tuple[Array, Array]:
         """Observations and rewards, from joints of shape (envs, joints, angle and speed) and the positions of `parts`."""
 
 
 class Reacher(Manipulation):
     motors, parts = ("joint0", "joint1"), ("fingertip", "target")
 
-    def task(self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array) -> tuple[Array, Array]:
+    def task(
+        self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array
+    ) -> tuple[Array, Array]:
         (shoulder, shoulder_speed), (elbow, elbow_speed) = (scaled[:, self.column[name]].T for name in self.motors)
         offset = positions[:, :3] - positions[:, 3:]
         target = (raw[:, self.column[name], 0] for name in ("target_x", "target_y"))
-        observations = np.array([*target, *offset.T[:2], np.cos(shoulder), np.sin(shoulder), shoulder_speed, elbow, elbow_speed])
+        observations = np.array(
+            [*target, *offset.T[:2], np.cos(shoulder), np.sin(shoulder), shoulder_speed, elbow, elbow_speed]
+        )
         potentials = -100 * np.sqrt(np.square(offset).sum(1))
         progress, self.potentials[indices] = potentials - self.potentials[indices], potentials
         effort = np.abs(actions)
@@ -86,7 +97,9 @@ class Pusher(Manipulation):
         "shoulder_pan", "shoulder_lift", "upper_arm_roll", "elbow_flex", "forearm_roll", "wrist_flex", "wrist_roll",
     ))  # fmt: skip
 
-    def task(self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array) -> tuple[Array, Array]:
+    def task(
+        self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array
+    ) -> tuple[Array, Array]:
         offsets = [self.stock[index].robot.to_target_vec for index in indices]  # fixed at the reset
         observations = np.hstack([raw.reshape(len(raw), -1), scaled.reshape(len(raw), -1), offsets, positions])
         charged = [self.column[name.replace("forearm", "upper_arm")] for name in self.motors]

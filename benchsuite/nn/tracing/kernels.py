@@ -103,7 +103,11 @@ KERNELS["masked_fill"] = lambda out, values, mask, value: where(out, mask, value
 @kernel("mm", "mv", "dot")
 def product(out: Array, first: Array, second: Array) -> Calls:
     # `dot` has less overhead than `matmul`, and a BLAS path for outer products, but needs a plain output.
-    yield partial(first.dot, second, out) if out.flags.c_contiguous and out.ndim else partial(np.matmul, first, second, out)
+    yield (
+        partial(first.dot, second, out)
+        if out.flags.c_contiguous and out.ndim
+        else partial(np.matmul, first, second, out)
+    )
 
 
 @kernel("addmm")

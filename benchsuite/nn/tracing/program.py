@@ -42,7 +42,9 @@ def replay(recording: Recording) -> Program:
     operations = _needed(recording)
     check_kernels(operations)
     written = {operation.output.block for operation in operations if operation.in_place}
-    last_use = {window.block: index for index, item in enumerate(operations) for window in (*item.inputs(), item.output)}
+    last_use = {
+        window.block: index for index, item in enumerate(operations) for window in (*item.inputs(), item.output)
+    }
     last_use[recording.result.block] = len(operations)
 
     memory = {block: recording.blocks[block] for block in recording.live}

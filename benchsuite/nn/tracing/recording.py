@@ -63,7 +63,7 @@ class Recording:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.recording = Recording()
         self.numbers: dict[int, int] = {}
         self.originals: dict[int, NDArray[np.uint8]] = {}
@@ -126,7 +126,9 @@ class _NoEscapes(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__repr__, Tensor.__format__):
             raise Untraceable("it takes a tensor's numbers out of torch")
-        if func in (torch.tensor, Tensor.new_tensor) and any(isinstance(item, list | tuple) and any(isinstance(part, Tensor) for part in item) for item in args):
+        if func in (torch.tensor, Tensor.new_tensor) and any(
+            isinstance(item, list | tuple) and any(isinstance(part, Tensor) for part in item) for item in args
+        ):
             raise Untraceable("it builds a tensor from a list of tensors")
         return func(*args, **(kwargs or {}))
 

@@ -1,0 +1,199 @@
+"""Search for settings with Optuna, and stop poor trials early by successive halving.
+
+Rungs are synchronous and the sampler is seeded, so a search is a pure function of its runs. Running it again asks the
+same questions, finds the answers in the run folders, and goes on where it was.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from benchsuite.errors import BadInput, RunsFailed
+from benchsuite.experiment.plan import whole_number
+from benchsuite.runs.progress import read_rows
+from benchsuite.sweep import RunTask
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from benchsuite.analysis.results import Results
+
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Range:
+    """From `low` to `high`, both included. Two whole numbers give whole numbers."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        numbers = all(type(end) in (int, float) and math.isfinite(end) for end in (self.low, self.high))
+        if not numbers or self.low >= self.high or (self.log and self.low <= 0):
+            raise BadInput(f"{self} needs two numbers with low below high, and above 0 on a log scale.")
+
+
+@dataclass
+class Found:
+    best: Point
+    """The winner's settings."""
+    trials: "DataFrame"
+    """A row per trial, best first: its settings, the last `rung` that it reached, and its `value` there."""
+    results: "Results"
+    """The runs of all trials. Those that were stopped early are `stopped`."""
+    confirmed: "Results | None"
+    """The winner on fresh seeds. This is the score to report."""
+    steps: int
+    """Env steps of all trials."""
+
+
+@dataclass(eq=False)
+class Trial:
+    point: Point
+    handle: Any  # Optuna's
+    tasks: list[RunTask] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)  # by rung
+
+
+class Halving:
+    """`make_tasks` gives a point's runs, and `run` makes runs, as far as their `pause_at` says."""
+
+    def __init__(
+        self,
+        space: Mapping[str, Any],
+        make_tasks: Callable[[list[Point]], list[list[RunTask]]],
+        run: Callable[[list[RunTask]], str | None],
+        sampler: str,
+        rungs: int,
+        reduction: int,
+        seed: int,
+    ) -> None:
+        try:
+            import optuna
+        except ImportError:
+            raise BadInput(
+                'Search needs the search extra: pip install ".[search]" in the benchsuite checkout.'
+            ) from None
+        if not isinstance(space, Mapping) or not space:
+            raise BadInput(
+                "The search space must be a dict such as {'actor.lr': Range(1e-5, 1e-2, log=True), 'gamma': "
+                "[0.9, 0.99]}."
+            )
+        for key, axis in space.items():
+            if not isinstance(axis, Range) and not (isinstance(axis, list) and axis):
+                raise BadInput(f"{key!r} must be a Range or a list of choices, not {axis!r}.")
+        if sampler not in ("tpe", "random"):
+            raise BadInput(f"sampler must be 'tpe' or 'random', not {sampler!r}.")
+        self.space, self.make_tasks, self.run, self.optuna = dict(space), make_tasks, run, optuna
+        self.rungs, self.reduction = whole_number("rungs", rungs, 1), whole_number("reduction", reduction, 2)
+        # TPE learns between brackets. Random search has nothing to learn, and halves best when it sees all trials at
+        # once.
+        self.bracket = max(self.reduction ** (self.rungs - 1), 4) if sampler == "tpe" else math.inf
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        chosen = (
+            optuna.samplers.TPESampler(n_startup_trials=int(self.bracket), seed=seed)
+            if sampler == "tpe"
+            else optuna.samplers.RandomSampler(seed)
+        )
+        self.study = optuna.create_study(direction="maximize", sampler=chosen)
+        self.trials: list[Trial] = []
+
+    def search(self, count: int) -> list[Trial]:
+        """All trials, best first."""
+        ends = {key: (axis.low, axis.high) if isinstance(axis, Range) else axis for key, axis in self.space.items()}
+        first = {key: values[0] for key, values in ends.items()}
+        self.make_tasks(
+            [first | {key: value} for key, values in ends.items() for value in values]
+        )  # refuse a bad space now
+        while bracket := self.ask(min(self.bracket, count - len(self.trials))):
+            for trial, tasks in zip(bracket, self.make_tasks([trial.point for trial in bracket])):
+                trial.tasks = tasks
+            self.climb(bracket)
+        # Final scores often tie at a task's maximum. Then the one that got there sooner wins.
+        return sorted(
+            self.trials,
+            key=lambda trial: (math.isfinite(trial.values[-1]), len(trial.values), trial.values[::-1]),
+            reverse=True,
+        )
+
+    def ask(self, count: float) -> list[Trial]:
+        """New, distinct points. There are fewer if the space has no more."""
+        new: list[Trial] = []
+        repeats = 0
+        while len(new) < count and repeats < 100 + 20 * len(self.trials):
+            handle = self.study.ask()
+            point = {key: self.suggest(handle, key, axis) for key, axis in self.space.items()}
+            if any(trial.point == point for trial in self.trials):
+                self.study.tell(handle, state=self.optuna.trial.TrialState.FAIL)
+                repeats += 1
+            else:
+                new.append(Trial(point, handle))
+                self.trials.append(new[-1])
+                repeats = 0
+        return new
+
+    @staticmethod
+    def suggest(handle: Any, key: str, axis: Range | list[Any]) -> Any:
+        if isinstance(axis, list):
+            return axis[handle.suggest_categorical(key, list(range(len(axis))))]
+        if isinstance(axis.low, int) and isinstance(axis.high, int):
+            return handle.suggest_int(key, axis.low, axis.high, log=axis.log)
+        return min(
+            max(float(f"{handle.suggest_float(key, axis.low, axis.high, log=axis.log):.4g}"), axis.low), axis.high
+        )  # short enough to quote
+
+    def climb(self, alive: list[Trial]) -> None:
+        for rung in range(self.rungs):
+            share = self.reduction ** (rung + 1 - self.rungs)
+            tasks = [task for trial in alive for task in trial.tasks]
+            for task in tasks:
+                task.pause_after(share)
+            failures = self.run(tasks)
+            for trial in alive:
+                trial.values.append(math.fsum(map(value_of, trial.tasks)) / len(trial.tasks))
+                trial.handle.report(trial.values[-1], rung)
+            ranked = sorted(alive, key=lambda trial: trial.values[-1], reverse=True)
+            if not any(math.isfinite(trial.values[rung]) for trial in self.trials if len(trial.values) > rung):
+                raise BadInput(
+                    failures
+                    or (
+                        "No episode ended before the first rung, so trials can't be ranked. "
+                        "Use fewer rungs or more steps."
+                    )
+                )
+            alive = (
+                [trial for trial in ranked[: -(-len(ranked) // self.reduction)] if math.isfinite(trial.values[-1])]
+                if share < 1
+                else ranked
+            )
+            for trial in ranked[len(alive) :]:
+                self.study.tell(trial.handle, state=self.optuna.trial.TrialState.PRUNED)
+            if not alive:
+                return
+        for trial in alive:
+            self.study.tell(trial.handle, trial.values[-1])
+
+
+def value_of(task: RunTask) -> float:
+    """The final score or, at a pause, the mean training return of the last quarter of the epochs so far.
+
+    It reads the same however far the run has got since. A run that diverged before that point is worst.
+    """
+    status = task.run.recorded_status()
+    rows = read_rows(task.run.progress_file)[: task.pause_at]
+    if status["status"] != "done" and (task.pause_at is None or len(rows) < task.pause_at):
+        if status["status"] == "failed" and "NotFinite" in status["error"].strip().splitlines()[-1]:
+            return -math.inf
+        # Anything else may not happen again, and the outcome must not depend on it.
+        raise RunsFailed(
+            f"The search stopped, because {task.id} did not finish. "
+            f"Run it again to resume.\n{status.get('error') or ''}"
+        )
+    if task.pause_at is None:
+        return -math.inf if status["score"] is None else float(status["score"])
+    returns = [float(row["train/return"]) for row in rows if row["train/return"]]
+    recent = returns[len(returns) * 3 // 4 :]
+    return math.fsum(recent) / len(recent) if recent else -math.inf
