@@ -14,7 +14,9 @@ families:
   bullet_locomotion:
     total_steps: 2_000_000
     steps_per_epoch: 4096
-    initial_std: 0.4
+    gamma: 0.98
+    noise: annealed
+    initial_std: 0.5
   bullet_manipulation:
     scale_rewards: false
   mujoco:

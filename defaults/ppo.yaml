@@ -14,7 +14,12 @@ families:
   bullet_locomotion:
     total_steps: 2_000_000
     steps_per_epoch: 4096
-    initial_std: 0.4
+    gamma: 0.98
+    gae_lambda: 0.92
+    noise: annealed  # a learned deviation shrinks early, and the robots then settle for standing still
+    initial_std: 0.5
+    actor: {activation: relu, lr: 5e-4}
+    critic: {activation: relu}
   bullet_manipulation:
     scale_rewards: false
   mujoco:

@@ -14,7 +14,9 @@ families:
     total_steps: 2_000_000
     steps_per_epoch: 4096
     fisher_stride: 4
-    initial_std: 0.4
+    gamma: 0.98
+    noise: annealed
+    initial_std: 0.5
   bullet_manipulation:
     steps_per_epoch: 4096
     fisher_stride: 4

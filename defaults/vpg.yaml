@@ -13,7 +13,9 @@ families:
     total_steps: 300_000
   bullet_locomotion:
     total_steps: 2_000_000
-    initial_std: 0.4
+    gamma: 0.98
+    noise: annealed
+    initial_std: 0.5
   bullet_manipulation:
     scale_rewards: false
   mujoco:

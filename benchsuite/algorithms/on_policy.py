@@ -1,4 +1,4 @@
-"""The base of the on-policy algorithms: collect a rollout, estimate advantages, update the actor and then the critic."""
+"""The on-policy base: collect a rollout, estimate advantages, update the actor and then the critic."""
 
 import math
 from abc import abstractmethod

@@ -15,7 +15,7 @@ from benchsuite.nn.batches import Batch, RowMap
 
 
 class R2D1(DQN):
-    """A drawn step starts a stretch: `burn_in` steps that refresh its stored state, then the sequence that is learned."""
+    """A drawn step starts a stretch: `burn_in` steps that refresh its stored state, then the sequence to learn."""
 
     Settings = R2D1Settings
     settings: R2D1Settings

@@ -19,10 +19,8 @@ def describe_status(results: Results) -> str:
     for run in notable[:MOST_LINES]:
         steps = list((run.curve or {}).get("steps", [])[-1:])
         error = f": {run.details['error'].strip().splitlines()[-1]}" if run.details.get("error") else ""
-        lines.append(
-            f"{run.status:8} "
-            f"{run.env}/{run.alg}/{run.variant}/seed_{run.seed}{f' at {steps[-1]:,.0f} steps' if len(steps) else ''}{error}"
-        )
+        reached = f" at {steps[0]:,.0f} steps" if steps else ""
+        lines.append(f"{run.status:8} {run.env}/{run.alg}/{run.variant}/seed_{run.seed}{reached}{error}")
     lines += [f"... and {len(notable) - MOST_LINES} more"] if len(notable) > MOST_LINES else []
     tally = ", ".join(f"{number} {state}" for state, number in Counter(run.status for run in results.records).items())
     return "\n".join([repr(results), "", *lines, f"{len(results)} run{'s' * (len(results) != 1)}: {tally}"])

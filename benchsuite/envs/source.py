@@ -120,7 +120,7 @@ def resolve_env(env: Any) -> EnvSource:
 
 
 def loaded_spec(spec: EnvSpec) -> EnvSpec:
-    """The spec with an entry point in the user's own code loaded, so that it can be fingerprinted and sent to workers."""
+    """Load an entry point in the user's own code, so that it can be fingerprinted and sent to workers."""
     if isinstance(spec.entry_point, str) and not is_installed(spec.entry_point.partition(":")[0]):
         try:
             return dataclasses.replace(spec, entry_point=resolve_name(spec.entry_point))

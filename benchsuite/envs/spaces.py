@@ -25,7 +25,7 @@ class Leaf:
 
     @cached_property
     def is_image(self) -> bool:
-        """Bytes up to 255, with height, width, perhaps channels first or last, and perhaps stacked frames before all."""
+        """Bytes up to 255, with height and width, perhaps channels first or last, and perhaps stacked frames."""
         space = self.space
         return (
             isinstance(space, spaces.Box)
@@ -111,7 +111,7 @@ class ActionLayout:
         if isinstance(space, spaces.Box):
             clipped: NDArray[Any] = np.minimum(np.maximum(actions * self._radius + self._center, space.low), space.high)
             return clipped.astype(space.dtype, copy=False)
-        return (actions + getattr(space, "start", 0)).astype(space.dtype, copy=False)
+        return np.asarray(actions + getattr(space, "start", 0), space.dtype)
 
     def features(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Rows of a network's actions as a network's inputs."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path, PurePath
@@ -19,6 +20,7 @@ from benchsuite.runs.directory import FORMAT, folder_name
 
 SECRET = re.compile(r"password|passwd|secret|credential|(api|access|private)_?key|token$", re.IGNORECASE)
 MISSING = object()
+PROCESS = uuid.uuid4()
 
 
 @dataclass(eq=False)
@@ -33,6 +35,7 @@ class Code:
 
     def __post_init__(self) -> None:
         self.digest, self.parts = self._fingerprint()
+        self.process = PROCESS
         self.env_digest = Fingerprint(self.env.maker).value
 
     def _fingerprint(self) -> tuple[str, dict[str, str]]:
@@ -46,6 +49,8 @@ class Code:
 
     def enter(self) -> None:
         """In a worker: register the user's env ids, and make sure that this is the code that was compiled."""
+        if self.process == PROCESS:  # in-process, these are the very objects, whose runs may have moved their state on
+            return
         import_registry(self.registry)
         now, parts = self._fingerprint()
         if now != self.digest:

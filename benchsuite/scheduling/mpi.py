@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Any
 
 LAUNCHER_VARIABLE = "BENCHSUITE_MPIEXEC"
+MISMATCH = (
+    "That happens when the launcher does not match the MPI library. "
+    f"Set {LAUNCHER_VARIABLE} and MPI4PY_LIBMPI to parts of the same MPI, or unset both."
+)
 
 
 def launcher() -> tuple[list[str], dict[str, str]]:
@@ -55,10 +59,7 @@ def join(ranks: int) -> Any:
     if world.size != ranks:
         library = MPI.Get_library_version().strip("\0").splitlines()[0]
         raise RuntimeError(
-            f"The MPI launcher does not match the MPI library ({' '.join(library.split())}): "
-            f"{ranks} ranks were started, but "
-            f"each sees a world of {world.size}. "
-            f"Set {LAUNCHER_VARIABLE} and MPI4PY_LIBMPI to parts of the same MPI, or unset both."
+            f"{ranks} ranks were started, but {' '.join(library.split())} sees a world of {world.size}. {MISMATCH}"
         )
     # MPICH removes its shared memory only at a clean end. Once all ranks have mapped it, it needs no name.
     world.Barrier()

@@ -90,7 +90,7 @@ class Processes:
         self.preload, self.on_progress = list(preload), on_progress
         self.attempts: dict[int, Attempt] = {}
         self.keys = count()
-        self.selector = selectors.DefaultSelector()
+        self.selector = selectors.PollSelector()
         self.server: subprocess.Popen[bytes] | None = None
 
     def _start_server(self) -> None:
@@ -194,11 +194,12 @@ class Processes:
             attempt.connections[connection] = detail[0]
             attempt.leader = detail[1] if detail[0] == 0 else attempt.leader
         elif event == "progress":
-            if detail:
-                self.on_progress(attempt.task, detail)
+            self.on_progress(attempt.task, detail)
         elif event == "exited":
             attempt.peak_memory = max(attempt.peak_memory, detail[1] * MAXRSS_UNIT)
-            if rank not in attempt.finished:
+            if rank is None and detail[0] > 0:
+                attempt.end("failed", f"MPI did not start (exit code {detail[0]}). {mpi.MISMATCH}", 0)
+            elif rank not in attempt.finished:
                 attempt.end(*describe_exit("A rank" if rank is None else f"Rank {rank}", detail[0]), 0)
         elif event == "done":
             attempt.finished.add(rank)

@@ -118,7 +118,7 @@ class _Session:
         with (
             _deferred_stop() as stopping,
             closing(CorePool(self.num_cores)) as pool,
-            closing(Processes(preload, self.observer.progressed)) as processes,
+            closing(Processes(preload, self.progressed)) as processes,
         ):
             while self.running or (not stopping() and (self.delayed or any(self.queues.values()))):
                 if stopping():
@@ -150,12 +150,16 @@ class _Session:
                 continue
             task = self.tasks[index]
             self.observer.started(task, ())
-            worker.listener = lambda progress, task=task: self.observer.progressed(task, progress) if progress else None  # type: ignore[misc]
+            worker.listener = partial(self.progressed, task)
             try:
                 ending, detail = worker.attempt(partial(task.target_function, **task.kwargs))
             finally:
                 worker.listener = None
             self.conclude(index, ending, detail)
+
+    def progressed(self, task: Task, progress: dict[str, Any]) -> None:
+        if progress:  # without any, it was only a sign of life
+            self.observer.progressed(task, progress)
 
     def next_index(self, free_cores: int) -> int | None:
         """Take the earliest task that fits. Smaller tasks may pass one that does not."""

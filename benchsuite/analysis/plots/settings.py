@@ -39,7 +39,8 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
         image = panel.imshow(means, cmap="viridis", origin="lower", aspect="auto")
         canvas.figure.colorbar(image, ax=panel, label="Mean final score")
         for (column, row), group in cells.items() if len(cells) <= 100 else ():
-            text = f"{cell_text(group.mean)}{'*' * (group in results.optimistic)}\n{group.count_text().replace(', ', chr(10))}"
+            score = cell_text(group.mean) + "*" * (group in results.optimistic)
+            text = "\n".join([score, *group.count_text().split(", ")])
             color = "white" if np.less(image.norm(group.mean), 0.55) else "black"
             panel.text(
                 columns.index(column),

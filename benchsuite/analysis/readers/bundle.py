@@ -1,4 +1,4 @@
-"""A bundle is a zip of `runs.json` and `curves.csv`: all that the analysis needs, without weights, logs or local paths."""
+"""A bundle is a zip of `runs.json` and `curves.csv`: all that analysis needs, without weights or local paths."""
 
 import io
 import json

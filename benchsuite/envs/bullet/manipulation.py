@@ -66,7 +66,7 @@ class Manipulation(Simulator):
     def task(
         self, indices: list[int], actions: Array, raw: Array, scaled: Array, positions: Array
     ) -> tuple[Array, Array]:
-        """Observations and rewards, from joints of shape (envs, joints, angle and speed) and the positions of `parts`."""
+        """Observations and rewards, from joints (envs, joints, angle and speed) and the positions of `parts`."""
 
 
 class Reacher(Manipulation):

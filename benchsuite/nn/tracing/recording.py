@@ -18,7 +18,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 # Operators whose result depends on shapes and Python values alone.
 FACTORIES = frozenset({
     "arange", "empty", "empty_like", "eye", "full", "full_like", "lift_fresh", "linspace", "new_empty",
-    "new_empty_strided", "new_full", "new_ones", "new_zeros", "ones", "ones_like", "scalar_tensor", "zeros", "zeros_like",
+    "new_empty_strided", "new_full", "new_ones", "new_zeros", "ones", "ones_like", "scalar_tensor", "zeros",
+    "zeros_like",
 })  # fmt: skip
 
 

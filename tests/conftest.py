@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+from benchsuite.nn.tracing import program
+
+pytest.register_assert_rewrite("support")
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_start(tmp_path, monkeypatch):
+    """No test writes into the checkout, or misses a note that an earlier one was given."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(program, "_told", set())
