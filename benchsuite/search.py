@@ -57,6 +57,10 @@ class Trial:
     tasks: list[RunTask] = field(default_factory=list)
     values: list[float] = field(default_factory=list)  # by rung
 
+    @property
+    def is_sound(self) -> bool:
+        return math.isfinite(self.values[-1])
+
 
 class Halving:
     """`make_tasks` gives a point's runs, and `run` makes runs, as far as their `pause_at` says."""
@@ -100,6 +104,7 @@ class Halving:
         )
         self.study = optuna.create_study(direction="maximize", sampler=chosen)
         self.trials: list[Trial] = []
+        self.failures: str | None = None
 
     def search(self, count: int) -> list[Trial]:
         """All trials, best first."""
@@ -112,12 +117,22 @@ class Halving:
             for trial, tasks in zip(bracket, self.make_tasks([trial.point for trial in bracket])):
                 trial.tasks = tasks
             self.climb(bracket)
-        # Final scores often tie at a task's maximum. Then the one that got there sooner wins.
-        return sorted(
-            self.trials,
-            key=lambda trial: (math.isfinite(trial.values[-1]), len(trial.values), trial.values[::-1]),
-            reverse=True,
-        )
+        while True:
+            # Final scores often tie at a task's maximum. Then the one that got there sooner wins.
+            ranked = sorted(
+                self.trials, key=lambda trial: (trial.is_sound, len(trial.values), trial.values[::-1]), reverse=True
+            )
+            if not ranked[0].is_sound:
+                raise RunsFailed(
+                    self.failures
+                    or (
+                        "No episode ended before the first rung, so trials can't be ranked. "
+                        "Use fewer rungs or more steps."
+                    )
+                )
+            if len(ranked[0].values) == self.rungs:
+                return ranked
+            self.advance(ranked[:1])  # all that went further diverged
 
     def ask(self, count: float) -> list[Trial]:
         """New, distinct points. There are fewer if the space has no more."""
@@ -145,36 +160,29 @@ class Halving:
             max(float(f"{handle.suggest_float(key, axis.low, axis.high, log=axis.log):.4g}"), axis.low), axis.high
         )  # short enough to quote
 
-    def climb(self, alive: list[Trial]) -> None:
-        for rung in range(self.rungs):
-            share = self.reduction ** (rung + 1 - self.rungs)
-            tasks = [task for trial in alive for task in trial.tasks]
-            for task in tasks:
-                task.pause_after(share)
-            failures = self.run(tasks)
-            for trial in alive:
-                trial.values.append(math.fsum(map(value_of, trial.tasks)) / len(trial.tasks))
-                trial.handle.report(trial.values[-1], rung)
+    def advance(self, trials: list[Trial]) -> None:
+        """Take trials to their next rung."""
+        tasks = []
+        for trial in trials:
+            for task in trial.tasks:
+                task.pause_after(self.reduction ** (len(trial.values) + 1 - self.rungs))
+                tasks.append(task)
+        self.failures = self.run(tasks) or self.failures
+        for trial in trials:
+            trial.values.append(math.fsum(map(value_of, trial.tasks)) / len(trial.tasks))
+
+    def climb(self, bracket: list[Trial]) -> None:
+        alive = bracket
+        while alive and len(alive[0].values) < self.rungs:
+            self.advance(alive)
             ranked = sorted(alive, key=lambda trial: trial.values[-1], reverse=True)
-            if not any(math.isfinite(trial.values[rung]) for trial in self.trials if len(trial.values) > rung):
-                raise BadInput(
-                    failures
-                    or (
-                        "No episode ended before the first rung, so trials can't be ranked. "
-                        "Use fewer rungs or more steps."
-                    )
-                )
-            alive = (
-                [trial for trial in ranked[: -(-len(ranked) // self.reduction)] if math.isfinite(trial.values[-1])]
-                if share < 1
-                else ranked
-            )
-            for trial in ranked[len(alive) :]:
+            alive = [trial for trial in ranked[: -(-len(ranked) // self.reduction)] if trial.is_sound]
+        for trial in bracket:
+            if len(trial.values) == self.rungs:
+                self.study.tell(trial.handle, trial.values[-1])
+            else:
+                trial.handle.report(trial.values[-1], len(trial.values))
                 self.study.tell(trial.handle, state=self.optuna.trial.TrialState.PRUNED)
-            if not alive:
-                return
-        for trial in alive:
-            self.study.tell(trial.handle, trial.values[-1])
 
 
 def value_of(task: RunTask) -> float:

@@ -16,7 +16,15 @@ from benchsuite.nn.batches import Batch
 def build(kind, env, **settings):
     """An algorithm with its class defaults, outside any loop."""
     settings = kind.Settings(**{"num_envs": 2, **settings})
-    return kind(Setup(settings, ObservationLayout(env.observation_space), ActionLayout(env.action_space), Ranks(1, settings.num_envs), 0))
+    return kind(
+        Setup(
+            settings,
+            ObservationLayout(env.observation_space),
+            ActionLayout(env.action_space),
+            Ranks(1, settings.num_envs),
+            0,
+        )
+    )
 
 
 def collect(algorithm, env, update=False, **kwargs):
@@ -34,5 +42,3 @@ def collect(algorithm, env, update=False, **kwargs):
 
 def box_agent(kind=IWPG, **settings):
     return build(kind, Match("Box"), **{"steps_per_epoch": 64, **settings})
-
-

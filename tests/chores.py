@@ -17,7 +17,9 @@ def gathered():
 
     own = psutil.Process()
     family = [own, *own.parents()[:2]]  # the rank, its watcher and the launcher
-    return MPI.COMM_WORLD.allgather((os.sched_getaffinity(0), [item for process in family for item in process.net_connections("inet")]))
+    return MPI.COMM_WORLD.allgather(
+        (os.sched_getaffinity(0), [item for process in family for item in process.net_connections("inet")])
+    )
 
 
 def wait_until(condition, seconds=60):

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +11,6 @@ import psutil
 import pytest
 
 from benchsuite import Model, Scheduler, Task
-from benchsuite.algorithms.base import Setup
-from benchsuite.data.ranks import Ranks
-from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.runs import archive
 from benchsuite.runs.progress import read_rows
 
@@ -43,7 +39,10 @@ def record(run):
     """`progress.csv` as text, times aside."""
     rows = read_rows(Path(run) / "progress.csv")
     assert rows
-    return [{name: cell for name, cell in row.items() if name != "wall_time" and not name.startswith("time/")} for row in rows]
+    return [
+        {name: cell for name, cell in row.items() if name != "wall_time" and not name.startswith("time/")}
+        for row in rows
+    ]
 
 
 def status(run):
@@ -61,7 +60,9 @@ def script(folder, text, name="script.py"):
 
 
 def python(*arguments, cwd=None, code=0, prefix=(), **options):
-    result = subprocess.run([*prefix, sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=300, **options)
+    result = subprocess.run(
+        [*prefix, sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=150, **options
+    )
     assert result.returncode == code, result.stdout + result.stderr
     return result
 
@@ -79,14 +80,31 @@ def alive(processes):
 def write_run(root, env="Env-v0", alg="ppo", seed=0, score=0.0, state="done", rows=5, settings=None, **config):
     """A run folder in the documented format, without training."""
     settings = settings or {}
-    digest = f"{pd.util.hash_array(pd.Series([repr((alg, settings, config.get('code')))]).to_numpy(object))[0]:012x}"[:12]
+    digest = f"{pd.util.hash_array(pd.Series([repr((alg, settings, config.get('code')))]).to_numpy(object))[0]:012x}"[
+        :12
+    ]
     folder = Path(root) / env / alg.replace("/", "_") / f"v-{digest}" / f"seed_{seed}"
     folder.mkdir(parents=True)
-    identity = {"format": 1, "env": env, "alg": alg, "name": None, "hash": digest, "settings_hash": repr(settings), "seed": seed}
+    identity = {
+        "format": 1,
+        "env": env,
+        "alg": alg,
+        "name": None,
+        "hash": digest,
+        "settings_hash": repr(settings),
+        "seed": seed,
+    }
     (folder / "config.json").write_text(json.dumps(identity | {"ranks": 1, "settings": settings, **config}))
-    ending = {"score": score, "stop_reason": "total_steps", "steps": rows * 100} if state == "done" else {"error": "Boom: <b>it</b> broke"}
+    ending = (
+        {"score": score, "stop_reason": "total_steps", "steps": rows * 100}
+        if state == "done"
+        else {"error": "Boom: <b>it</b> broke"}
+    )
     history = [{"host": "node", "cores": [seed % 2], "started": 10.0 * seed, "ended": 10.0 * seed + 8}]
     (folder / "status.json").write_text(json.dumps({"status": state, "attempts": 1, "history": history, **ending}))
-    lines = [f"{epoch},{epoch * 100},{epoch * (1 + seed / 10)},{score * epoch / rows},{1 / epoch}\n" for epoch in range(1, rows + 1)]
+    lines = [
+        f"{epoch},{epoch * 100},{epoch * (1 + seed / 10)},{score * epoch / rows},{1 / epoch}\n"
+        for epoch in range(1, rows + 1)
+    ]
     (folder / "progress.csv").write_text("epoch,steps,wall_time,train/return,loss/critic\n" + "".join(lines))
     return folder

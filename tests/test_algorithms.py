@@ -12,9 +12,24 @@ from benchsuite.experiment.trees import dotted, merge, nest
 from benchsuite.scheduling.limits import visible_gpus
 
 SMALL = {"hidden_sizes": [32], "lr": 5e-3}
-ON = {"actor": SMALL | {"mini_batches": 3, "passes": 3}, "critic": SMALL | {"mini_batches": 3, "passes": 3}, "gamma": 0.5}
-OFF = {"critic": SMALL, "warmup_steps": 40, "batch_size": 21, "buffer_size": 150, "train_every": 4, "gamma": 0.5, "normalize_observations": True}
-BOX, LSTM = {"env_kwargs": {"actions": "Box"}}, {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}}
+ON = {
+    "actor": SMALL | {"mini_batches": 3, "passes": 3},
+    "critic": SMALL | {"mini_batches": 3, "passes": 3},
+    "gamma": 0.5,
+}
+OFF = {
+    "critic": SMALL,
+    "warmup_steps": 40,
+    "batch_size": 21,
+    "buffer_size": 150,
+    "train_every": 4,
+    "gamma": 0.5,
+    "normalize_observations": True,
+}
+BOX, LSTM = (
+    {"env_kwargs": {"actions": "Box"}},
+    {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}},
+)
 CASES = {
     "ppo": ("ppo", ON | BOX),
     "ppo multidiscrete": ("ppo", ON | {"env_kwargs": {"actions": "MultiDiscrete"}, "shared_layers": True}),
@@ -22,13 +37,25 @@ CASES = {
     "iwpg": ("iwpg", ON | {"env_kwargs": {"actions": "MultiBinary"}, "target_kl": 0.005, "advantage": "vtrace"}),
     "npg": ("npg", ON | BOX | {"noise": "annealed"}),
     "trpo": ("trpo", ON | {"fisher_stride": 2}),
-    "a2c": ("a2c", {"actor": SMALL, "critic": SMALL, "gamma": 0.5, "rollout_steps": 32, "recurrent": {"cell": "gru", "size": 16, "sequence_length": 4}}),
+    "a2c": (
+        "a2c",
+        {
+            "actor": SMALL,
+            "critic": SMALL,
+            "gamma": 0.5,
+            "rollout_steps": 32,
+            "recurrent": {"cell": "gru", "size": 16, "sequence_length": 4},
+        },
+    ),
     "vpg": ("vpg", {"actor": SMALL | {"lr": 0.02}, "critic": ON["critic"], "gamma": 0.5}),
     "ddpg": ("ddpg", OFF | BOX | {"actor": SMALL, "exploration_std": 0.3}),
     "td3": ("td3", OFF | BOX | {"actor": SMALL, "exploration_std": 0.3, "n_step": 2}),
     "sac": ("sac", OFF | BOX | {"actor": SMALL, "temperature": 0.1, "scale_rewards": True}),
     "dqn": ("dqn", OFF | {"n_step": 1}),
-    "rainbow": ("dqn", OFF | {"categorical": True, "atoms": 11, "value_range": [0, 2], "dueling": True, "prioritized": True}),
+    "rainbow": (
+        "dqn",
+        OFF | {"categorical": True, "atoms": 11, "value_range": [0, 2], "dueling": True, "prioritized": True},
+    ),
     "r2d1": ("r2d1", OFF | LSTM | {"burn_in": 2, "batch_size": 5, "train_every": 8, "n_step": 2, "prioritized": False}),
     "r2d1 prioritized": ("r2d1", OFF | LSTM | {"burn_in": 0, "batch_size": 5, "train_every": 8, "n_step": 1}),
 }
@@ -57,7 +84,14 @@ def test_every_algorithm_is_covered():
 
 @every_case
 def test_it_learns_on_the_fast_path_and_reloads_to_the_same_actions(case, capsys):
-    run = fit(case, "runs", total_steps=4096, steps_per_epoch=128, eval_episodes=10, **({"buffer_size": 4096} if "buffer_size" in CASES[case][1] else {}))
+    run = fit(
+        case,
+        "runs",
+        total_steps=4096,
+        steps_per_epoch=128,
+        eval_episodes=10,
+        **({"buffer_size": 4096} if "buffer_size" in CASES[case][1] else {}),
+    )
     assert reward_per_step(run) > 0.85  # chance is about 0.5
     assert "eagerly" not in capsys.readouterr().err
     from benchsuite.data.streams import derive_seed
@@ -92,7 +126,10 @@ def one_update(case):
 
 @every_case
 def test_traced_and_eager_steps_agree(case):
-    traced, eager = (arrays(last_checkpoint(fit(case, "runs", traced=traced, **one_update(case)))["ranks"][0]["algorithm"]) for traced in (True, False))
+    traced, eager = (
+        arrays(last_checkpoint(fit(case, "runs", traced=traced, **one_update(case)))["ranks"][0]["algorithm"])
+        for traced in (True, False)
+    )
     for name, values in traced.items():
         assert values == pytest.approx(eager[name], abs=2e-4), name
 
@@ -119,7 +156,9 @@ def test_two_ranks_give_the_update_of_one(case, on_two_ranks):
         for name, values in arrays(one[part]).items():
             assert values == pytest.approx(arrays(two[part])[name], abs=2e-4), name
     learned = arrays(one["networks"] or one["policy"]), arrays(untrained["networks"] or untrained["policy"])
-    assert max(np.abs(learned[0][name] - learned[1][name]).max() for name in learned[0]) > 2e-3  # far more than the tolerance
+    assert (
+        max(np.abs(learned[0][name] - learned[1][name]).max() for name in learned[0]) > 2e-3
+    )  # far more than the tolerance
 
 
 @two_cores
@@ -131,27 +170,48 @@ def test_ranks_hold_equal_weights_after_every_epoch(case, on_two_ranks):
     assert len(paths) == 4
     for path in paths:
         first, second = (arrays(state["algorithm"]) for state in archive.load(path)["ranks"])
-        shared = [name for name in first if name.startswith(("policy.", "critic.", "critics.", "target", "reward_scaler.variance"))]
+        shared = [
+            name
+            for name in first
+            if name.startswith(("policy.", "critic.", "critics.", "target", "reward_scaler.variance"))
+        ]
         assert shared and all(np.array_equal(first[name], second[name]) for name in shared)
 
 
 @pytest.mark.parametrize(
     ("alg", "settings", "twin"),
     [
-        ("ppo", {"total_steps": 12_000, "steps_per_epoch": 512, "actor": {"lr": 3e-3, "passes": 4, "mini_batches": 4}, "critic": {"passes": 4, "mini_batches": 4}}, "ppo"),
+        (
+            "ppo",
+            {
+                "total_steps": 12_000,
+                "steps_per_epoch": 512,
+                "actor": {"lr": 3e-3, "passes": 4, "mini_batches": 4},
+                "critic": {"passes": 4, "mini_batches": 4},
+            },
+            "ppo",
+        ),
         ("r2d1", {"total_steps": 12_000, "steps_per_epoch": 1000}, "dqn"),
     ],
 )
 def test_memory_is_needed_and_learned(alg, settings, twin):
     settings = settings | {"eval_episodes": 200, "num_envs": 8}
-    assert fit_here(alg, Recall, "runs", recurrent={"cell": "lstm", "size": 32, "sequence_length": 8}, **settings).runs.score[0] >= 0.9
+    assert (
+        fit_here(
+            alg, Recall, "runs", recurrent={"cell": "lstm", "size": 32, "sequence_length": 8}, **settings
+        ).runs.score[0]
+        >= 0.9
+    )
     assert fit_here(twin, Recall, "runs", **settings).runs.score[0] == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("env", [Picture, Nested])
 @pytest.mark.parametrize("case", ["ppo", "dqn"])
 def test_images_and_nested_observations_are_learned(case, env, capsys):
-    settings = merge(ON if case == "ppo" else CASES[case][1] | {"buffer_size": 2000, "train_every": 8}, {"critic": {"lr": 2e-3}, "encoder": {"features": 16}})
+    settings = merge(
+        ON if case == "ppo" else CASES[case][1] | {"buffer_size": 2000, "train_every": 8},
+        {"critic": {"lr": 2e-3}, "encoder": {"features": 16}},
+    )
     run = fit_here(case, env, "runs", total_steps=2048, steps_per_epoch=128, eval_episodes=10, **settings).runs.path[0]
     assert reward_per_step(run) > 0.9
     assert capsys.readouterr().err.count("runs eagerly") == 1
@@ -169,9 +229,17 @@ class SignEncoder(torch.nn.Module):
 
 
 def test_a_users_encoder_takes_grid_arguments_and_must_be_passed_back():
-    options = {"encoder": {"module": SignEncoder}, "param_grid": {"encoder.kwargs.width": [3, 5]}, "total_steps": 1024, "eval_episodes": 10}
+    options = {
+        "encoder": {"module": SignEncoder},
+        "param_grid": {"encoder.kwargs.width": [3, 5]},
+        "total_steps": 1024,
+        "eval_episodes": 10,
+    }
     runs = fit_here("ppo", Nested, "runs", **ON | options).runs
-    assert [load_policy(path, SignEncoder).actor.network.encoder.module.layer.out_features for path in runs.path] == [3, 5]
+    assert [load_policy(path, SignEncoder).actor.network.encoder.module.layer.out_features for path in runs.path] == [
+        3,
+        5,
+    ]
     assert min(map(reward_per_step, runs.path)) > 0.9
     with pytest.raises(BadInput, match="encoder=SignEncoder"):
         load_policy(runs.path[0])
@@ -183,13 +251,17 @@ def test_a_fresh_process_gives_the_same_actions_and_evaluation_leaves_the_statis
     often, never = (fit_here("ppo", "Pendulum-v1", "runs", eval_every=every).runs.path[0] for every in (1, 0))
     policy = load_policy(often)
     assert policy.normalizer.count == 256 and np.array_equal(policy.normalizer.mean, load_policy(never).normalizer.mean)
-    printed = python("-c", f"from benchsuite import load_policy; print(load_policy({never!r}).act([0.6, 0.8, 3]).item())").stdout
+    printed = python(
+        "-c", f"from benchsuite import load_policy; print(load_policy({never!r}).act([0.6, 0.8, 3]).item())"
+    ).stdout
     assert float(printed) == policy.act(np.float32([0.6, 0.8, 3])).item() != 0
 
 
 @pytest.mark.parametrize(("train_every", "gradient_steps", "updates"), [(1, 1, 64), (3, 2, 42), (32, 5, 10)])
 def test_the_replay_ratio_is_what_the_settings_say(train_every, gradient_steps, updates):
-    rows = record(fit("dqn", "runs", warmup_steps=64, train_every=train_every, gradient_steps=gradient_steps, batch_size=8))
+    rows = record(
+        fit("dqn", "runs", warmup_steps=64, train_every=train_every, gradient_steps=gradient_steps, batch_size=8)
+    )
     assert [int(row["train/gradient_steps"]) for row in rows[:2]] == [0, updates]
     assert float(rows[1]["train/replay_ratio"]) == updates * 8 / 64
 
@@ -203,5 +275,8 @@ def test_cuda_without_a_gpu_is_refused():
 @pytest.mark.skipif(not (visible_gpus() and torch.cuda.is_available()), reason="needs a GPU")
 @every_case
 def test_cuda_gives_the_update_of_the_cpu(case):
-    cpu, cuda = (arrays(last_checkpoint(fit(case, "runs", device=device, **one_update(case)))["policy"]) for device in ("cpu", "cuda"))
+    cpu, cuda = (
+        arrays(last_checkpoint(fit(case, "runs", device=device, **one_update(case)))["policy"])
+        for device in ("cpu", "cuda")
+    )
     assert all(values == pytest.approx(cuda[name], abs=1e-3) for name, values in cpu.items())

@@ -51,7 +51,10 @@ def hashes(folder="runs", alg="ppo", env="CartPole-v1", name=None, **options):
     return [task.variant.hash for task in Model(alg, env, folder, name=name).compile(in_process=True, **options).tasks]
 
 
-@pytest.mark.parametrize("edit", ["2.0>2.5", "[1, 2]>[1, 3]", '"b">"c"', "(4)>(5)", "=5>=6", "(6)>(7)", "= 7>= 8", "n 8>n 9", "(9)>(10)", "x *>x +"])
+@pytest.mark.parametrize(
+    "edit",
+    ["2.0>2.5", "[1, 2]>[1, 3]", '"b">"c"', "(4)>(5)", "=5>=6", "(6)>(7)", "= 7>= 8", "n 8>n 9", "(9)>(10)", "x *>x +"],
+)
 def test_whatever_the_code_reaches_counts(edit):
     assert digest_of(SOURCE.replace(*edit.split(">"))) != digest_of(SOURCE)
 
@@ -61,9 +64,24 @@ def test_comments_lines_and_unreached_values_do_not(edit):
     assert digest_of(SOURCE.replace(*edit.split(">"))) == digest_of(SOURCE)
 
 
+def test_sampling_a_space_does_not_change_it():
+    before = Fingerprint(Match).value
+    Match("MultiBinary").action_space.sample()
+    assert Fingerprint(Match).value == before
+
+
 def test_only_settings_that_change_results_count():
     same = hashes(defaults=False)
-    assert same == hashes("elsewhere", name="n", defaults=False, tensorboard=False, checkpoint_every=1, gamma=0.99, total_steps=1e6, retries=3)
+    assert same == hashes(
+        "elsewhere",
+        name="n",
+        defaults=False,
+        tensorboard=False,
+        checkpoint_every=1,
+        gamma=0.99,
+        total_steps=1e6,
+        retries=3,
+    )
     assert same != hashes(defaults=False, gamma=0.98)
     assert same != hashes(defaults=False, env_kwargs={"sutton_barto_reward": True})
     assert len(hashes(param_grid={"gamma": [0.9, 0.9, 0.90]})) == 1
@@ -127,11 +145,21 @@ def test_provenance_is_recorded_without_secrets(tmp_path, monkeypatch):
 
     monkeypatch.setenv("MY_TOKEN", "hunter2")
     (tmp_path / "tracked").write_text("1")
-    for command in ("init -q", "remote add origin https://me:hunter2@example.invalid/r", "add tracked", "-c user.name=t -c user.email=t@t commit -qm m"):
+    for command in (
+        "init -q",
+        "remote add origin https://me:hunter2@example.invalid/r",
+        "add tracked",
+        "-c user.name=t -c user.email=t@t commit -qm m",
+    ):
         subprocess.run(["git", *command.split()], check=True)
     (tmp_path / "tracked").write_text("2")
     monkeypatch.setattr(sys, "argv", [""])
-    run = fit_here(lambda run: len(run.settings.api_key), Match, "runs", param_grid={"api_key": ["hunter2"], "url": ["db://me:hunter2@host"]}).runs
+    run = fit_here(
+        lambda run: len(run.settings.api_key),
+        Match,
+        "runs",
+        param_grid={"api_key": ["hunter2"], "url": ["db://me:hunter2@host"]},
+    ).runs
     assert run.score[0] == 7
     for path in (tmp_path / "runs").rglob("*"):
         assert "hunter2" not in str(path) and (path.is_dir() or b"hunter2" not in path.read_bytes())

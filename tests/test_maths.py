@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
+from agents import box_agent, build, collect
 from hypothesis import given
 from hypothesis import strategies as st
-from agents import box_agent, build, collect
 from toys import Counter, Match
 
 from benchsuite.algorithms import A2C, IWPG, NPG, PPO, TRPO
@@ -15,10 +15,6 @@ from benchsuite.algorithms.npg import conjugate_gradient
 from benchsuite.data.advantages import Steps, generalized, vtrace
 from benchsuite.data.normalizers import ObservationNormalizer, RewardScaler
 from benchsuite.data.ranks import Ranks
-from benchsuite.envs.making import make_simulator
-from benchsuite.envs.source import resolve_env
-from benchsuite.envs.vector import VectorEnv
-from benchsuite.nn.batches import Batch
 from benchsuite.nn.distributions import Bernoulli, Categorical, Gaussian
 from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
 from benchsuite.nn.optimizers import OPTIMIZERS
@@ -64,7 +60,10 @@ def test_gae_is_the_discounted_sum_of_errors_within_an_episode(seed, length, gam
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=4))
 def test_observations_are_standardised_by_all_that_was_seen(sizes):
-    data, normalizer = np.random.default_rng(0).normal(5, 3, (sum(sizes), 2)).astype(np.float32), ObservationNormalizer(2)
+    data, normalizer = (
+        np.random.default_rng(0).normal(5, 3, (sum(sizes), 2)).astype(np.float32),
+        ObservationNormalizer(2),
+    )
     for part in np.split(data, np.cumsum(sizes)[:-1]):
         normalizer.update(part, Ranks())
     assert normalizer.applied(data.copy()) == approx((data - data.mean(0)) / data.std(0), abs=1e-3)
@@ -78,7 +77,12 @@ def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
 
 
 def test_the_switches_reach_the_batch():
-    plain, switched = (collect(box_agent(advantage="one_step", gamma=0, normalize_advantages=on, scale_rewards=on), Match, actions="Box") for on in (False, True))
+    plain, switched = (
+        collect(
+            box_agent(advantage="one_step", gamma=0, normalize_advantages=on, scale_rewards=on), Match, actions="Box"
+        )
+        for on in (False, True)
+    )
     rewards = plain.returns.numpy()
     assert switched.returns.numpy() == approx(rewards / rewards.std(), rel=1e-4)
     raw = (switched.returns - switched.values).numpy()
@@ -93,7 +97,11 @@ def test_the_switches_reach_the_batch():
 def test_optimizers_step_as_torchs_do(name, max_norm):
     ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
     optimizer = OPTIMIZERS[name](ours, 0.01, max_norm)
-    reference = torch.optim.SGD([theirs], 0.1) if name == "sgd" else {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[name]([theirs], 0.1, eps=0.01)
+    reference = (
+        torch.optim.SGD([theirs], 0.1)
+        if name == "sgd"
+        else {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[name]([theirs], 0.1, eps=0.01)
+    )
     for gradient in np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32) * np.float32([[1], [0.01]] * 3):
         theirs.grad = torch.tensor(gradient)
         torch.nn.utils.clip_grad_norm_(theirs, max_norm or math.inf)
@@ -105,22 +113,41 @@ def test_optimizers_step_as_torchs_do(name, max_norm):
 @pytest.mark.parametrize("name", ["gaussian", "categorical", "bernoulli"])
 def test_distributions_equal_torchs(name):
     torch.manual_seed(0)
-    distributions, outputs, log_stds = torch.distributions, torch.randn(2, 1, 5).expand(2, 20_000, 5), torch.randn(2, 5) / 2
+    distributions, outputs, log_stds = (
+        torch.distributions,
+        torch.randn(2, 1, 5).expand(2, 20_000, 5),
+        torch.randn(2, 5) / 2,
+    )
     ours, theirs = {
-        "gaussian": (Gaussian, lambda out, log_std: [distributions.Normal(out[:, i], log_std[i].exp()) for i in range(5)]),
-        "categorical": (lambda out, _: Categorical(out, [2, 3]), lambda out, _: [distributions.Categorical(logits=part) for part in out.split([2, 3], 1)]),
-        "bernoulli": (lambda out, _: Bernoulli(out), lambda out, _: [distributions.Bernoulli(logits=out[:, i]) for i in range(5)]),
+        "gaussian": (
+            Gaussian,
+            lambda out, log_std: [distributions.Normal(out[:, i], log_std[i].exp()) for i in range(5)],
+        ),
+        "categorical": (
+            lambda out, _: Categorical(out, [2, 3]),
+            lambda out, _: [distributions.Categorical(logits=part) for part in out.split([2, 3], 1)],
+        ),
+        "bernoulli": (
+            lambda out, _: Bernoulli(out),
+            lambda out, _: [distributions.Bernoulli(logits=out[:, i]) for i in range(5)],
+        ),
     }[name]
     (first, second), (parts, others) = (map(make, outputs, log_stds) for make in (ours, theirs))
     actions = first.sample(torch.tensor(first.noise(np.random.default_rng(0), (20_000, 5)), dtype=torch.float32))
-    torch.testing.assert_close(first.log_prob(actions), sum(part.log_prob(action) for part, action in zip(parts, actions.T)))
+    torch.testing.assert_close(
+        first.log_prob(actions), sum(part.log_prob(action) for part, action in zip(parts, actions.T))
+    )
     torch.testing.assert_close(first.entropy(), sum(part.entropy() for part in parts))
     torch.testing.assert_close(first.kl(second), sum(map(distributions.kl_divergence, parts, others)))
-    assert -first.log_prob(actions).mean().item() == approx(first.entropy()[0].item(), abs=0.03)  # so the samples follow it
+    assert -first.log_prob(actions).mean().item() == approx(
+        first.entropy()[0].item(), abs=0.03
+    )  # so the samples follow it
 
 
 def test_initialisations():
-    kaiming, glorot, orthogonal = (Initializer(kind).linear(200, 100).weight.detach() for kind in ("kaiming", "glorot", "orthogonal"))
+    kaiming, glorot, orthogonal = (
+        Initializer(kind).linear(200, 100).weight.detach() for kind in ("kaiming", "glorot", "orthogonal")
+    )
     for weights, bound in ((kaiming, 200**-0.5), (glorot, (6 / 300) ** 0.5)):
         assert (weights.abs().max(), weights.std()) == (approx(bound, rel=0.01), approx(bound / 3**0.5, rel=0.02))
     torch.testing.assert_close(orthogonal @ orthogonal.T, 2 * torch.eye(100), atol=1e-4, rtol=0)
@@ -145,13 +172,21 @@ def test_cells_equal_torchs_and_forget_where_episodes_start(kind):
 @pytest.mark.parametrize("kind", [IWPG, PPO, A2C])
 def test_a_step_follows_the_papers_loss_with_entropy_bonus_and_annealed_rate(kind):
     algorithm = box_agent(kind, entropy_bonus=0.3, actor={"optimizer": "sgd", "lr": 0.1, "anneal_lr": True})
-    batch, actor, vector = collect(algorithm, Match, actions="Box"), algorithm.policy.actor, algorithm.actor_learner.weights.vector
+    batch, actor, vector = (
+        collect(algorithm, Match, actions="Box"),
+        algorithm.policy.actor,
+        algorithm.actor_learner.weights.vector,
+    )
     vector += 0.05 * torch.randn(len(vector), generator=torch.Generator().manual_seed(0))
     normal = torch.distributions.Normal(actor.network(batch.observations), actor.log_std.exp())
     log_probs = normal.log_prob(batch.actions).sum(1)
     ratio = (log_probs - batch.log_probs).exp()
     assert (ratio < 0.8).any() and (ratio > 1.2).any()
-    gain = {IWPG: ratio * batch.advantages, PPO: torch.min(ratio * batch.advantages, ratio.clamp(0.8, 1.2) * batch.advantages), A2C: log_probs * batch.advantages}[kind]
+    gain = {
+        IWPG: ratio * batch.advantages,
+        PPO: torch.min(ratio * batch.advantages, ratio.clamp(0.8, 1.2) * batch.advantages),
+        A2C: log_probs * batch.advantages,
+    }[kind]
     gradient = torch.autograd.grad(gain.mean() + 0.3 * normal.entropy().sum(1).mean(), list(actor.parameters()))
     expected, algorithm.progress = vector + 0.025 * torch.nn.utils.parameters_to_vector(gradient), 0.75
     algorithm.actor_learner.step(np.arange(64))
@@ -187,20 +222,28 @@ def test_the_critic_trains_the_actors_layers_only_if_they_are_shared(shared):
 
 
 def test_the_natural_step_solves_the_fisher_system_at_the_given_size():
-    algorithm = box_agent(NPG, noise="fixed", initial_std=0.5, actor={"hidden_sizes": []}, cg_damping=0.1, target_kl=0.02)
+    algorithm = box_agent(
+        NPG, noise="fixed", initial_std=0.5, actor={"hidden_sizes": []}, cg_damping=0.1, target_kl=0.02
+    )
     batch, vector = collect(algorithm, Match, actions="Box"), algorithm.actor_learner.weights.vector
     # For a linear Gaussian policy, the mean's Jacobian gives the Fisher matrix and the gradient in closed form.
     inputs = batch.observations.double().numpy()
     jacobians = np.array([np.hstack([np.kron(np.eye(2), row), np.eye(2)]) for row in inputs])
     fisher = np.einsum("nai,naj->ij", jacobians, jacobians) / 64 / 0.25 + 0.1 * np.eye(6)
-    gradient = np.einsum("nai,na,n->i", jacobians, (batch.actions - batch.outputs).numpy(), batch.advantages.numpy()) / 64 / 0.25
+    gradient = (
+        np.einsum("nai,na,n->i", jacobians, (batch.actions - batch.outputs).numpy(), batch.advantages.numpy())
+        / 64
+        / 0.25
+    )
     direction, before = np.linalg.solve(fisher, gradient), vector.clone()
     algorithm.update_actor()
     assert (vector - before).numpy() == approx(direction * math.sqrt(0.04 / (direction @ gradient)), abs=1e-4)
 
 
 def test_the_line_search_shrinks_a_step_into_the_trust_region_or_gives_up():
-    algorithm = box_agent(TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, target_kl=0.01, line_search_decay=0.5)
+    algorithm = box_agent(
+        TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, target_kl=0.01, line_search_decay=0.5
+    )
     collect(algorithm, Match, actions="Box")
     gradient, loss = algorithm.actor_learner.evaluate(np.arange(64))
     step, vector = torch.zeros(6), algorithm.actor_learner.weights.vector
@@ -216,15 +259,27 @@ def test_negative_curvature_skips_the_step_and_is_logged(kind):
     algorithm = box_agent(kind)
     algorithm.fisher_product, before = lambda vector: -vector, algorithm.actor_learner.weights.vector.clone()
     collect(algorithm, Match, update=True, actions="Box")
-    assert torch.equal(algorithm.actor_learner.weights.vector, before) and algorithm.end_epoch()["loss/skipped_steps"] == 1
+    assert (
+        torch.equal(algorithm.actor_learner.weights.vector, before) and algorithm.end_epoch()["loss/skipped_steps"] == 1
+    )
 
 
 @pytest.mark.parametrize("kind", [PPO, TRPO])
 @pytest.mark.parametrize("steps", [1, 8])
 def test_one_row_mini_batches_leave_finite_weights(kind, steps):
-    algorithm = box_agent(kind, num_envs=1, steps_per_epoch=steps, normalize_advantages=True, scale_rewards=True, actor={"mini_batches": steps}, critic={"mini_batches": steps})
+    algorithm = box_agent(
+        kind,
+        num_envs=1,
+        steps_per_epoch=steps,
+        normalize_advantages=True,
+        scale_rewards=True,
+        actor={"mini_batches": steps},
+        critic={"mini_batches": steps},
+    )
     collect(algorithm, Match, update=True, actions="Box")
-    assert all(learner.weights.vector.isfinite().all() for learner in (algorithm.actor_learner, algorithm.critic_learner))
+    assert all(
+        learner.weights.vector.isfinite().all() for learner in (algorithm.actor_learner, algorithm.critic_learner)
+    )
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])

@@ -45,7 +45,9 @@ def test_outcomes_come_in_order_and_each_task_fails_alone():
         Task("works", lambda x: (Local(), bytes(x)), {"x": 5_000_000}),
     )
     assert [outcome.status for outcome in outcomes] == ["failed"] * 6 + ["done"]
-    for outcome, words in zip(outcomes, ["ZeroDivisionError", "exit(3)", "code 4", "SIGSEGV", "can't be sent", "cannot pickle"]):
+    for outcome, words in zip(
+        outcomes, ["ZeroDivisionError", "exit(3)", "code 4", "SIGSEGV", "can't be sent", "cannot pickle"]
+    ):
         assert words in outcome.error
     assert "Traceback" in outcomes[0].error
     assert isinstance(outcomes[-1].value[0], Local) and len(outcomes[-1].value[1]) == 5_000_000
@@ -53,9 +55,16 @@ def test_outcomes_come_in_order_and_each_task_fails_alone():
 
 @two_cores
 def test_cores_are_exclusive_and_refilled_at_once():
-    outcomes = run(Task(0, span, {"seconds": 1.5}), Task(1, gathered, ranks=2), *(Task(i, span, {"seconds": 0.05}) for i in range(2, 6)), num_cores=2)
+    outcomes = run(
+        Task(0, span, {"seconds": 1.5}),
+        Task(1, gathered, ranks=2),
+        *(Task(i, span, {"seconds": 0.05}) for i in range(2, 6)),
+        num_cores=2,
+    )
     spans = [outcome.value for outcome in outcomes if outcome.id != 1]
-    assert all(outcome.value[2] == set(outcome.cores) and len(outcome.cores) == 1 for outcome in outcomes if outcome.id != 1)
+    assert all(
+        outcome.value[2] == set(outcome.cores) and len(outcome.cores) == 1 for outcome in outcomes if outcome.id != 1
+    )
     assert all(a[2] != b[2] or a[1] <= b[0] or b[1] <= a[0] for a, b in combinations(spans, 2))
     assert max(short[1] for short in spans[1:]) < spans[0][1]  # they passed the task that needs both cores
     assert len({item[3] for item in spans}) == 5
@@ -64,12 +73,20 @@ def test_cores_are_exclusive_and_refilled_at_once():
 
 @two_cores
 def test_two_mpi_tasks_run_side_by_side(tmp_path, monkeypatch):
-    """A machine with fewer than four cores is told that it has four. Its ranks then report where they would be pinned."""
+    """A machine with fewer than four cores is told that it has four.
+
+    Its ranks then report where they would be pinned.
+    """
     real = limits.usable_cores() >= 4
     if not real:
         monkeypatch.setattr(limits, "usable_cores", lambda: 4)
         monkeypatch.setattr(cores, "allowed_cpus", lambda: [100, 101, 102, 103])
-        script(tmp_path, "import os\nmask = []\nos.sched_setaffinity = lambda _, cpus: mask.append(set(cpus))\nos.sched_getaffinity = lambda _: mask[-1]", "sitecustomize.py")
+        script(
+            tmp_path,
+            "import os\nmask = []\nos.sched_setaffinity = lambda _, cpus: "
+            "mask.append(set(cpus))\nos.sched_getaffinity = lambda _: mask[-1]",
+            "sitecustomize.py",
+        )
         monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
     def meet(own, other):
@@ -77,13 +94,17 @@ def test_two_mpi_tasks_run_side_by_side(tmp_path, monkeypatch):
         wait_until((tmp_path / other).exists)
         return gathered()
 
-    first, second = run(Task(0, meet, {"own": "a", "other": "b"}, 2), Task(1, meet, {"own": "b", "other": "a"}, 2), num_cores=4)
+    first, second = run(
+        Task(0, meet, {"own": "a", "other": "b"}, 2), Task(1, meet, {"own": "b", "other": "a"}, 2), num_cores=4
+    )
     masks = [mask for mask, _ in first.value + second.value]
     assert list(map(len, masks)) == [1] * 4 and len(set.union(*masks)) == 4
 
 
 @two_cores
-@pytest.mark.parametrize(("fault", "words"), [("raise", "On rank 1:.*KeyError"), ("segfault", "Rank 1 was killed by SIGSEGV")])
+@pytest.mark.parametrize(
+    ("fault", "words"), [("raise", "On rank 1:.*KeyError"), ("segfault", "Rank 1 was killed by SIGSEGV")]
+)
 def test_a_failing_rank_ends_the_task_while_the_other_waits(fault, words, tmp_path):
     def work():
         from mpi4py import MPI
@@ -124,7 +145,9 @@ def test_each_worker_has_one_thread_and_its_own_random_numbers():
         np.ones((300, 300)) @ np.ones((300, 300)), torch.ones(300, 300) @ torch.ones(300, 300)
         return psutil.Process().num_threads(), np.random.random(), torch.rand(()).item()
 
-    first, second = (outcome.value for outcome in run(*(Task(i, look, preload=("torch", "numpy.random")) for i in range(2))))
+    first, second = (
+        outcome.value for outcome in run(*(Task(i, look, preload=("torch", "numpy.random")) for i in range(2)))
+    )
     assert first[0] == second[0] == 1 and first[1] != second[1] and first[2] != second[2]
 
 
@@ -139,8 +162,15 @@ def test_only_allowed_cpus_are_used():
 
 
 def test_without_an_affinity_call_tasks_run_unpinned(tmp_path):
-    script(tmp_path, "import os, posix\nfor module in os, posix: del module.sched_setaffinity, module.sched_getaffinity", "sitecustomize.py")
-    code = "from benchsuite import Scheduler, Task; import os; print(Scheduler(1).fill([Task(0, lambda: hasattr(os, 'sched_setaffinity'))]).run()[0].value)"
+    script(
+        tmp_path,
+        "import os, posix\nfor module in os, posix: del module.sched_setaffinity, module.sched_getaffinity",
+        "sitecustomize.py",
+    )
+    code = (
+        "from benchsuite import Scheduler, Task; import os; print(Scheduler(1).fill([Task(0, lambda: "
+        "hasattr(os, 'sched_setaffinity'))]).run()[0].value)"
+    )
     assert python("-c", code, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout == "False\n"
 
 
@@ -148,7 +178,11 @@ def test_without_an_affinity_call_tasks_run_unpinned(tmp_path):
     ("membership", "files", "expected"),
     [
         ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 2),
-        ("3:cpu,cpuacct:/a", {"cpu,cpuacct/a/cpu.cfs_quota_us": "50000", "cpu,cpuacct/a/cpu.cfs_period_us": "100000"}, 1),
+        (
+            "3:cpu,cpuacct:/a",
+            {"cpu,cpuacct/a/cpu.cfs_quota_us": "50000", "cpu,cpuacct/a/cpu.cfs_period_us": "100000"},
+            1,
+        ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
         ("0::/", {"cpu.max": "6400000 100000"}, 8),
     ],
@@ -194,7 +228,9 @@ def test_fewer_tasks_start_when_memory_is_short(monkeypatch):
         return span(0.2), len(held)
 
     monkeypatch.setattr(limits, "available_memory", lambda: 100_000_000)
-    declared = [outcome.value for outcome in run(*(Task(i, span, {"seconds": 0.2}, memory=90_000_000) for i in range(2)))]
+    declared = [
+        outcome.value for outcome in run(*(Task(i, span, {"seconds": 0.2}, memory=90_000_000) for i in range(2)))
+    ]
     assert declared[0][1] <= declared[1][0]
     learned = [outcome.value[0] for outcome in run(*(Task(i, hungry) for i in range(5)))]
     assert learned[3][1] <= learned[4][0]
@@ -207,7 +243,9 @@ def test_deaths_are_retried_and_exceptions_are_not(tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return "second try"
 
-    outcomes = run(Task(0, dies_once, retries=2), Task(1, lambda: 1 / 0, retries=2), Task(2, lambda: bytearray(1 << 60), retries=2))
+    outcomes = run(
+        Task(0, dies_once, retries=2), Task(1, lambda: 1 / 0, retries=2), Task(2, lambda: bytearray(1 << 60), retries=2)
+    )
     assert [(outcome.status, outcome.attempts) for outcome in outcomes] == [("done", 2), ("failed", 1), ("failed", 3)]
 
 
@@ -217,12 +255,16 @@ def test_time_limit_and_watchdog():
             time.sleep(0.05)
             report()
 
-    slow, stuck, steady = run(Task(0, busy, time_limit=0.5), Task(1, span, {"seconds": 99}, stall_limit=0.5), Task(2, busy, stall_limit=1))
+    slow, stuck, steady = run(
+        Task(0, busy, time_limit=0.5), Task(1, span, {"seconds": 99}, stall_limit=0.5), Task(2, busy, stall_limit=1)
+    )
     assert "time limit of 0.5 s" in slow.error and "no progress for 0.5 s" in stuck.error and steady.status == "done"
 
 
 def test_the_sweep_outlives_the_process_that_forks_workers():
-    killer, after = run(Task(0, lambda: os.kill(os.getppid(), signal.SIGKILL) or time.sleep(9)), Task(1, lambda: 1), num_cores=1)
+    killer, after = run(
+        Task(0, lambda: os.kill(os.getppid(), signal.SIGKILL) or time.sleep(9)), Task(1, lambda: 1), num_cores=1
+    )
     assert "forks the workers" in killer.error and after.value == 1
 
 
@@ -232,7 +274,10 @@ def test_gpus_are_shared_out_evenly(tmp_path, monkeypatch):
         Scheduler().fill([Task(0, int, gpu=True)])
     script(tmp_path, "#!/bin/sh\necho GPU-a; echo GPU-b", "nvidia-smi").chmod(0o755)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    given = [outcome.value for outcome in run(*(Task(i, lambda: os.environ["CUDA_VISIBLE_DEVICES"], gpu=True) for i in range(2)))]
+    given = [
+        outcome.value
+        for outcome in run(*(Task(i, lambda: os.environ["CUDA_VISIBLE_DEVICES"], gpu=True) for i in range(2)))
+    ]
     assert given == ["GPU-a", "GPU-b" if Scheduler().num_cores > 1 else "GPU-a"]
 
 

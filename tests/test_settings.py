@@ -20,7 +20,11 @@ leaves = st.integers() | st.lists(st.integers(), max_size=2)
 # Upper-case keys hold dicts and lower-case ones values, as in settings, where a key keeps its kind.
 trees = st.recursive(
     st.dictionaries(st.sampled_from("abc"), leaves, min_size=1),
-    lambda inner: st.builds(dict.__or__, st.dictionaries(st.sampled_from("AB"), inner, min_size=1), st.dictionaries(st.sampled_from("abc"), leaves)),
+    lambda inner: st.builds(
+        dict.__or__,
+        st.dictionaries(st.sampled_from("AB"), inner, min_size=1),
+        st.dictionaries(st.sampled_from("abc"), leaves),
+    ),
     max_leaves=4,
 )
 
@@ -37,7 +41,13 @@ def test_merging_is_updating_dotted_keys_and_changes_no_layer(first, second):
     assert (first, second) == before
 
 
-@given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.lists(st.integers(), min_size=1, max_size=3, unique=True)), min_size=1, max_size=3))
+@given(
+    st.lists(
+        st.dictionaries(st.sampled_from("abcd"), st.lists(st.integers(), min_size=1, max_size=3, unique=True)),
+        min_size=1,
+        max_size=3,
+    )
+)
 def test_a_grid_is_the_union_of_crossed_axes(parts):
     points = list(Grid(parts))
     assert len(points) == Grid(parts).size() == sum(math.prod(map(len, part.values())) for part in parts)
@@ -55,7 +65,9 @@ def test_an_override_of_one_nested_key_leaves_its_siblings_and_the_defaults():
     before = get_defaults("ppo", "CartPole-v1")
     tasks = plan(num_runs=2, actor={"hidden_sizes": [32, 16]}, param_grid={"actor.lr": [0.1, 0.2]})
     actors = [task.variant.settings.actor for task in tasks]
-    assert [(actor.hidden_sizes, actor.lr, actor.passes) for actor in actors] == [((32, 16), lr, before["actor"]["passes"]) for lr in (0.1, 0.2, 0.1, 0.2)]
+    assert [(actor.hidden_sizes, actor.lr, actor.passes) for actor in actors] == [
+        ((32, 16), lr, before["actor"]["passes"]) for lr in (0.1, 0.2, 0.1, 0.2)
+    ]
     assert [task.seed for task in tasks] == [0, 0, 1, 1]
     assert get_defaults("ppo", "CartPole-v1") == before
 
@@ -72,7 +84,9 @@ def test_defaults_name_their_layers_and_can_be_skipped():
 def test_every_layer_is_valid_and_manipulation_leaves_rewards_alone(alg):
     for env in ("CartPole-v1", "Pendulum-v1", "HopperBulletEnv-v0", "Hopper-v5", "ALE/Pong-v5"):
         assert get_defaults(alg, env)["total_steps"] > 0
-    assert not any(get_defaults(alg, f"{robot}BulletEnv-v0")["scale_rewards"] for robot in ("Reacher", "Pusher", "Kuka"))
+    assert not any(
+        get_defaults(alg, f"{robot}BulletEnv-v0")["scale_rewards"] for robot in ("Reacher", "Pusher", "Kuka")
+    )
 
 
 def test_algorithms_envs_and_seeds_can_be_grid_keys():
@@ -84,14 +98,23 @@ def test_algorithms_envs_and_seeds_can_be_grid_keys():
 
 
 def test_numbers_as_people_type_them():
-    values = dict(map(parse_assignment, ["actor.lr=3e-4", "total_steps=1e6", "steps_per_epoch = 1_000", "target_kl=None"]))
+    values = dict(
+        map(parse_assignment, ["actor.lr=3e-4", "total_steps=1e6", "steps_per_epoch = 1_000", "target_kl=None"])
+    )
     settings = plan(**values)[0].variant.settings
-    assert (settings.actor.lr, settings.total_steps, settings.steps_per_epoch, settings.target_kl) == (0.0003, 1_000_000, 1000, None)
+    assert (settings.actor.lr, settings.total_steps, settings.steps_per_epoch, settings.target_kl) == (
+        0.0003,
+        1_000_000,
+        1000,
+        None,
+    )
     assert type(settings.total_steps) is int
     assert parse_assignment("actor.hidden_sizes=[8,8],[4]", as_list=True) == ("actor.hidden_sizes", [[8, 8], [4]])
 
 
-@pytest.mark.parametrize(("runs", "cores", "envs", "ranks"), [(2, 8, 8, 4), (2, 8, 6, 3), (4, 2, 8, 1), (1, None, 8, 1), (3, 8, 7, 1)])
+@pytest.mark.parametrize(
+    ("runs", "cores", "envs", "ranks"), [(2, 8, 8, 4), (2, 8, 6, 3), (4, 2, 8, 1), (1, None, 8, 1), (3, 8, 7, 1)]
+)
 def test_spare_cores_become_ranks_whatever_the_machine(runs, cores, envs, ranks):
     tasks = Model("ppo", Match).compile(runs, cores, num_envs=envs, cluster=Slurm()).tasks
     assert [task.ranks for task in tasks] == [ranks] * runs
@@ -150,6 +173,8 @@ def test_names_and_values_stay_inside_the_log_folder(tmp_path):
 
     train.__name__ = "../.."
     model = Model(train, Match, tmp_path / "runs", name="../../../x")
-    for task in model.compile(in_process=True, param_grid={"../key": ["../../..", "/etc/passwd", "a\0b", "x" * 999]}).tasks:
+    for task in model.compile(
+        in_process=True, param_grid={"../key": ["../../..", "/etc/passwd", "a\0b", "x" * 999]}
+    ).tasks:
         parts = task.run.path.resolve().relative_to(tmp_path / "runs").parts
         assert len(parts) == 4 and max(map(len, parts)) < 100

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import fit_here, last_checkpoint, record, run_on_ranks, two_cores, TINY
 from agents import box_agent, collect
+from support import TINY, fit_here, last_checkpoint, record, run_on_ranks, two_cores
 from toys import Crash, Match
 
 from benchsuite import Model, RunsFailed
@@ -54,7 +54,15 @@ def test_values_and_gradients_follow_new_inputs(function):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x * x.sum().item(), lambda x: x * (2 if x.sum() > 0 else 3), lambda x: x[x > 0].sum(), lambda x: torch.tensor(x.tolist()), lambda x: x.cumsum(0), lambda x: torch.tensor([x[0], x[1]]), lambda x: x * np.asarray(x).sum()],
+    [
+        lambda x: x * x.sum().item(),
+        lambda x: x * (2 if x.sum() > 0 else 3),
+        lambda x: x[x > 0].sum(),
+        lambda x: torch.tensor(x.tolist()),
+        lambda x: x.cumsum(0),
+        lambda x: torch.tensor([x[0], x[1]]),
+        lambda x: x * np.asarray(x).sum(),
+    ],
 )
 def test_what_a_graph_would_freeze_runs_eagerly_and_says_so(function, capsys):
     x = torch.zeros(3)
@@ -99,14 +107,35 @@ class Penalised(PPO):
 
 
 def updated(term, by_hand):
-    algorithm = box_agent(Penalised, term=term, steps_per_epoch=1100, actor={"optimizer": "sgd", "lr": 0.003, "passes": 4, "mini_batches": 2})
+    algorithm = box_agent(
+        Penalised,
+        term=term,
+        steps_per_epoch=1100,
+        actor={"optimizer": "sgd", "lr": 0.003, "passes": 4, "mini_batches": 2},
+    )
     algorithm.actor_learner.gradient.whole = by_hand
     for _ in range(2):
         collect(algorithm, Match, update=True, actions="Box")
     return algorithm
 
 
-@pytest.mark.parametrize("term", ["kl", "scheduled", "counting", "ticking", "hinge on the mean", "centred", "first row", "pairs", "softmax", "size", "place", "python"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "kl",
+        "scheduled",
+        "counting",
+        "ticking",
+        "hinge on the mean",
+        "centred",
+        "first row",
+        "pairs",
+        "softmax",
+        "size",
+        "place",
+        "python",
+    ],
+)
 def test_a_users_loss_gets_the_gradient_of_whole_batch_eager_torch(term):
     automatic, eager = updated(term, False), updated(term, True)
     assert automatic.actor_learner.gradient.whole == (term not in ("kl", "scheduled"))
@@ -119,8 +148,12 @@ def test_the_whole_batch_path_is_plain_torch():
     batch, learner = collect(algorithm, Match, actions="Box"), algorithm.actor_learner
     learner.weights.vector += 0.01
     learner.gradient.prepare()
-    expected = torch.autograd.grad(algorithm.actor_loss(algorithm.current_policy(batch), batch).mean(), learner.weights.parameters)
-    assert learner.evaluate(np.arange(64))[0] == pytest.approx(torch.nn.utils.parameters_to_vector(expected).numpy(), abs=1e-6)
+    expected = torch.autograd.grad(
+        algorithm.actor_loss(algorithm.current_policy(batch), batch).mean(), learner.weights.parameters
+    )
+    assert learner.evaluate(np.arange(64))[0] == pytest.approx(
+        torch.nn.utils.parameters_to_vector(expected).numpy(), abs=1e-6
+    )
 
 
 def test_a_subclass_gets_grids_and_defaults_and_with_no_weight_is_ppo():
@@ -139,7 +172,11 @@ def test_a_subclasss_own_state_resumes():
 @two_cores
 def test_a_coupled_loss_on_two_ranks_sees_the_whole_batch(monkeypatch):
     monkeypatch.setitem(globals(), "TICKS", itertools.count())  # as workers will find it
-    options = TINY | {"total_steps": 64, "param_grid": {"term": ["centred", "kl"]}, "actor": {"optimizer": "sgd", "lr": 0.05}}
+    options = TINY | {
+        "total_steps": 64,
+        "param_grid": {"term": ["centred", "kl"]},
+        "actor": {"optimizer": "sgd", "lr": 0.05},
+    }
     model = Model(Penalised, Match, "two").compile(cores_per_run=2, **options)
     run_on_ranks(model.tasks)
     for one, two in zip(fit_here(Penalised, Match, "one", **options).runs.path, model.results().runs.path, strict=True):

@@ -109,7 +109,13 @@ class Counter(gymnasium.Env):
     def step(self, action):
         self.time += 1
         over = self.time == self.length
-        return np.float32([self.time]), 1.0, over and self.ending == "terminated", over and self.ending != "terminated", {}
+        return (
+            np.float32([self.time]),
+            1.0,
+            over and self.ending == "terminated",
+            over and self.ending != "terminated",
+            {},
+        )
 
 
 class Faulty(Match):
@@ -124,7 +130,11 @@ class Faulty(Match):
     def step(self, action):
         observation, reward, *rest = super().step(action)
         self.count += 1
-        if self.count == self.at and self.rank in (None, os.environ.get("PMI_RANK")) and not (self.marker and Path(self.marker).exists()):
+        if (
+            self.count == self.at
+            and self.rank in (None, os.environ.get("PMI_RANK"))
+            and not (self.marker and Path(self.marker).exists())
+        ):
             if self.marker:
                 Path(self.marker).touch()
             if self.fault == "raise":
@@ -133,7 +143,10 @@ class Faulty(Match):
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.fault == "hang":
                 time.sleep(1000)
-            observation, reward = observation * (np.nan if self.fault == "observation" else 1), np.inf if self.fault == "reward" else reward
+            observation, reward = (
+                observation * (np.nan if self.fault == "observation" else 1),
+                np.inf if self.fault == "reward" else reward,
+            )
         return observation, reward, *rest
 
 

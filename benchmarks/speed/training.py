@@ -38,15 +38,32 @@ def ppo(env: str, steps: int, normalize: bool, **targets: float) -> Workload:
     return Workload("ppo", env, 2048, steps, ours, theirs, targets, normalize=normalize)
 
 
+def continuous(alg: str) -> Workload:
+    network = {"hidden_sizes": [256, 256], "activation": "relu"}
+    ours, theirs = {"actor": network, "critic": network, "warmup_steps": 100}, {"learning_starts": 100}
+    return Workload(
+        alg,
+        "Pendulum-v1",
+        200,
+        400,
+        ours,
+        theirs,
+        {"sb3": 2.5, "sbx": 1.5},
+        num_envs=1,
+        policy={"net_arch": [256, 256]},
+    )
+
+
 ONE_STEP = {"passes": 1, "optimizer": "rmsprop", "max_grad_norm": 0.5}
 WORKLOADS = {
-    "ppo-cartpole": ppo("CartPole-v1", 20_480, False, sb3=4),
-    "ppo-hopper": ppo("HopperBulletEnv-v0", 10_240, True, sb3=4),
+    "ppo-cartpole": ppo("CartPole-v1", 12_288, False, sb3=6, sbx=2),
+    "ppo-hopper": ppo("HopperBulletEnv-v0", 6144, True, sb3=4, sbx=2.5),
+    "ppo-halfcheetah": ppo("HalfCheetah-v5", 6144, True, sb3=3, sbx=2),
     "trpo-hopper": Workload(
         "trpo",
         "HopperBulletEnv-v0",
         2048,
-        10_240,
+        6144,
         {"critic": {"passes": 10, "mini_batches": 16}, "normalize_advantages": True, "line_search_steps": 10},
         {"n_steps": 256, "batch_size": 128, "n_critic_updates": 10, "cg_max_steps": 10},
         {"sb3": 3},
@@ -56,7 +73,7 @@ WORKLOADS = {
         "a2c",
         "CartPole-v1",
         2000,
-        30_000,
+        16_000,
         {
             "rollout_steps": 40,
             "actor": ONE_STEP,
@@ -65,8 +82,26 @@ WORKLOADS = {
         {"n_steps": 5},
         {"sb3": 3},
     ),
+    "sac-pendulum": continuous("sac"),
+    "td3-pendulum": continuous("td3"),
+    "dqn-cartpole": Workload(
+        "dqn",
+        "CartPole-v1",
+        2000,
+        10_000,
+        {
+            "batch_size": 32,
+            "train_every": 4,
+            "warmup_steps": 100,
+            "critic": {"activation": "relu", "max_grad_norm": 10},
+        },
+        {"batch_size": 32, "train_freq": 4, "learning_starts": 100},
+        {"sb3": 5, "sbx": 2},
+        num_envs=1,
+        policy={"net_arch": [64, 64]},
+    ),
 }
-PEERS = {"sb3": "stable_baselines3"}
+PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
 
 
 def time_benchsuite(work: Workload) -> dict[str, float]:
@@ -125,6 +160,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--smoke", action="store_true", help="one epoch each, and no targets")
     arguments = parser.parse_args()
+    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these would slow NumPy on every side
         os.environ.pop(name, None)
     missed = False

@@ -55,19 +55,24 @@ class Experiment:
             yield
         except BadInput as error:
             words = {word.strip("'\".,:") for word in str(error).split("Did you mean")[0].split()}
-            guilty = [path for path, document in self.documents.items() if _mentions(document, words)][-1:]
+            # The longest match is the most telling: 'actor.lr' rather than 'ppo'.
+            matches = {
+                path: max(map(len, words & set(_words(document))), default=0)
+                for path, document in self.documents.items()
+            }
+            guilty = [path for path in matches if 0 < matches[path] == max(matches.values())]
             raise BadInput(f"{', '.join(map(str, guilty or self.documents))}: {error}") from None
 
 
-def _mentions(document: Any, words: set[str]) -> bool:
+def _words(document: Any) -> Iterator[str]:
+    """Its keys, dotted in every way, and its text values."""
     if isinstance(document, dict):
-        keys = [*dotted(document), *document]
-        return any(key in words for key in keys) or any(_mentions(value, words) for value in document.values())
-    return (
-        any(_mentions(item, words) for item in document)
-        if isinstance(document, list)
-        else isinstance(document, str) and document in words
-    )
+        yield from (*dotted(document), *document)
+        document = list(document.values())
+    if isinstance(document, list):
+        yield from (word for item in document for word in _words(item))
+    elif isinstance(document, str):
+        yield document
 
 
 def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:

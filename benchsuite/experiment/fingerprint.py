@@ -104,6 +104,8 @@ class Fingerprint:
             return seed if isinstance(seed, int) and seed < 2**64 else None
         if isinstance(value, np.random.RandomState | random.Random):
             return None
+        if isinstance(value, gymnasium.Space):  # sampling one gives it a generator
+            return self._walk({name: item for name, item in vars(value).items() if name != "_np_random"})
         if isinstance(value, BaseModel):
             return self._walk(dict(value))
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

@@ -88,6 +88,7 @@ def become_worker(address: str, key: int, cores: Any, command: Any, environment:
 
 
 def main() -> None:
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # a cluster's warning to the scheduler may reach all its processes
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))
     os._exit(0)  # tearing down torch takes half a second

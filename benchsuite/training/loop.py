@@ -142,9 +142,10 @@ class Trainer:
             self.checkpoints.save_segment(epoch, self.ranks.rank, self.algorithm.segment())
         states = self.ranks.gather({"algorithm": self.algorithm.state_dict(), "envs": self.envs.state_dict()})
         if self.leads:
+            snapshot = {**self.record, **self.weights(), "ranks": states, "callbacks": self.hooks.state_dict()}
             # In this order a stop at any moment is safe: resuming drops the rows that are past the checkpoint.
             self.progress.add(row)
-            self.unsaved = {**self.record, **self.weights(), "ranks": states, "callbacks": self.hooks.state_dict()}
+            self.unsaved = snapshot
             report(steps=row["steps"], train_return=row.get("train/return"), speed=row["time/steps_per_second"])
 
     def stop_reason(self, row: dict[str, Any]) -> str | None:

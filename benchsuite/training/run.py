@@ -72,7 +72,11 @@ def begin(run: RunDirectory, config: dict[str, Any], status: dict[str, Any], cor
         write_json(run.config_file, config | {"created": earlier.get("created", time.time())} | provenance.machine())
     elif any(earlier[key] != value for key, value in provenance.machine().items()):
         run.update_status(exact_resume=False, resumed_with=provenance.machine())
-    attempt = {"host": socket.gethostname(), "cores": cores, "started": time.time()}
+    attempt = {
+        "host": os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+        "cores": cores,
+        "started": time.time(),
+    }
     run.update_status(
         status="running", attempts=status["attempts"] + 1, error=None, history=[*status.get("history", []), attempt]
     )

@@ -52,9 +52,11 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
                 color=color,
             )
         panel.set_xticks(
-            range(len(columns)), [literal(short(value)) for value in columns], rotation=45 if len(columns) > 6 else 0
+            range(len(columns)),
+            [literal(short(value), 16) for value in columns],
+            rotation=45 if len(columns) > 6 else 0,
         )
-        panel.set_yticks(range(len(rows)), [literal(short(value)) for value in rows])
+        panel.set_yticks(range(len(rows)), [literal(short(value), 16) for value in rows])
         panel.grid(False)
     canvas.finish(x, y, "Mean final score over n seeds. * Best of the grid, so optimistic.")
 

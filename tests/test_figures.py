@@ -1,0 +1,143 @@
+"""Plots, and the report in a real browser."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from support import write_run
+
+from benchsuite import BadInput, load_results
+from benchsuite.analysis.plots import KINDS
+
+HOSTILE = "_$\\bad{$</script><img src=x onerror=\"document.title='run'\">"
+
+
+@pytest.fixture
+def results():
+    for env in ("A-v0", "B-v0"):
+        for rate, name, seed in np.ndindex(2, 2, 3):
+            if (env, rate, name) != ("B-v0", 0, 0):
+                write_run(
+                    "runs",
+                    env,
+                    seed=seed,
+                    score=100 * rate + 9 * name + seed,
+                    settings={"lr": rate, "kind": [HOSTILE, "plain"][name]},
+                )
+    write_run("runs", "A-v0", seed=3, state="failed", settings={"lr": 0, "kind": "plain"})
+    return load_results("runs")
+
+
+def words(figure):
+    return " ".join(
+        " ".join(text.get_text().split()) for text in figure.findobj(lambda item: hasattr(item, "get_text"))
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_is_a_pdf_without_type_3_fonts_whatever_the_names(kind, results):
+    assert isinstance(results.plot("figure.pdf", kind), Figure)
+    content = Path("figure.pdf").read_bytes()
+    assert b"/Type3" not in content and b"/FontFile2" in content
+
+
+def test_curves_show_means_and_bands_in_stable_colours(results):
+    figure = results.plot("out/curves.svg", smooth=3)
+    first, second = figure.axes
+    assert [line.get_color() for line in first.lines][1:] == [line.get_color() for line in second.lines]
+    assert first.lines[-1].get_ydata() == pytest.approx([22, 44, 66, 88, 110])
+    band = [item for item in first.collections if isinstance(item, PolyCollection)][-1]
+    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(110 + 4.302653 / 3**0.5)
+    assert (
+        "95% t interval" in words(figure)
+        and "Moving average of 3" in words(figure)
+        and "n=3, 1 failed" in words(figure)
+    )
+
+
+def test_options_reach_the_users_own_axes(results):
+    axes = Figure().subplots()
+    options = {
+        "labels": {"lr=1": "_fast"},
+        "order": ["lr=1"],
+        "colors": {"lr=1": "red"},
+        "metric": "loss/critic",
+        "x": "wall_time",
+    }
+    assert results.plot(ax=axes, where={"env": "A-v0"}, by="lr", **options) is axes.figure
+    assert axes.get_legend().get_texts()[0].get_text() == "_fast (n=3)" and axes.get_xlabel() == "Wall time (s)"
+    assert "red" in [line.get_color() for line in axes.lines] and tuple(
+        results.plot(size=(9, 4)).get_size_inches()
+    ) == (9, 4)
+    for options, message in (
+        ({"metric": "loss/critc"}, "Did you mean 'loss/critic'"),
+        ({"ax": axes}, "2 panels"),
+        ({"path": "a.jpg"}, "must end in"),
+    ):
+        with pytest.raises(BadInput, match=message):
+            results.plot(**options)
+
+
+def test_runs_of_100_60_and_0_rows_all_show_and_one_run_gets_no_band():
+    for seed, (rows, state) in enumerate([(100, "done"), (60, "done"), (0, "queued")]):
+        write_run("runs", seed=seed, rows=rows, state=state, score=5)
+    figure = load_results("runs").plot("uneven.png")
+    (rest,) = (item for item in figure.axes[0].collections if isinstance(item, LineCollection))
+    assert (figure.axes[0].lines[0].get_xdata()[-1], rest.get_segments()[0][-1][0]) == (
+        6000,
+        10_000,
+    ) and "n=2, 1 queued" in words(figure)
+    figure = load_results("runs").filter(seed=0).plot("single.png")
+    assert "n=1" in words(figure) and not any(
+        len(path) for item in figure.axes[0].collections for path in item.get_paths()
+    )
+    assert "n=0, 1 queued" in words(load_results("runs").filter(seed=2).plot("empty.png"))
+
+
+def test_of_fifty_variants_the_leaders_are_named():
+    for variant in range(50):
+        write_run("runs", score=variant, settings={"x": variant})
+    text = words(load_results("runs").plot())
+    assert "x=49" in text and "x=10" not in text and "43 other variants" in text
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium and chromium-driver")
+def test_the_report_works_in_a_browser(results):
+    options = webdriver.ChromeOptions()
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update "
+        "disable-sync"
+    )
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        browser.get(results.report("report.html").absolute().as_uri())
+
+        def find(selector):
+            return browser.find_elements(By.CSS_SELECTOR, selector)
+
+        assert find("h2")[0].text == "Verdicts" and "kind=plain, lr=1 leads" in find(".verdict")[0].text
+        assert HOSTILE in find(".toggles")[0].text and not find("img") and browser.title == "benchsuite report"
+        assert "Boom: <b>it</b> broke" in find("details")[0].text
+
+        for descending in (False, True):
+            find(".sortable th")[2].click()
+            scores = [
+                float(cell.text) for cell in find(".sortable")[0].find_elements(By.CSS_SELECTOR, "td:nth-child(3)")
+            ]
+            assert len(scores) == 7 and scores == sorted(scores, reverse=descending)
+
+        lines = len(find(".mean"))
+        find(".toggles input")[0].click()
+        assert len(find(".mean")) == lines - 1
+        webdriver.ActionChains(browser).move_to_element(find("svg")[0]).perform()
+        assert "at 300" in find(".tip")[0].text
+        assert not browser.get_log("browser") and not browser.execute_script(
+            "return performance.getEntriesByType('resource')"
+        )

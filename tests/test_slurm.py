@@ -1,0 +1,222 @@
+"""A real two-node Slurm cluster, in a network namespace of its own so that nothing listens outside."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from chores import wait_until
+from support import python, record, script, status
+
+from benchsuite import BadInput, Slurm, load_results
+from benchsuite.runs.progress import read_rows
+
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+MpiDefault=none
+StateSaveLocation={0}
+SlurmdSpoolDir={0}/%n
+SlurmctldPidFile={0}/controller.pid
+SlurmdPidFile={0}/%n.pid
+SlurmctldLogFile={0}/controller.log
+SlurmdLogFile={0}/%n.log
+NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
+NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
+PartitionName=main Nodes=one,two Default=YES State=UP
+"""
+SWEEP = """
+import os, sys, time
+from benchsuite import Callback, Model, Slurm
+
+class Witness(Callback):
+    affects_results = False
+    def on_epoch_end(self, run, row):
+        while row["epoch"] == 3 and os.path.exists(f"hold_{run.seed}"):
+            time.sleep(0.05)
+    def on_run_end(self, run, score):
+        with open(f"{run.directory.parents[3]}.made", "a") as file:
+            file.write(f"{run.directory}\\n")
+
+folder, action, runs, ranks = sys.argv[1:]
+model = Model("ppo", "CartPole-v1", folder).compile(
+    int(runs), cores_per_run=int(ranks), callbacks=Witness(), total_steps=320, steps_per_epoch=64, eval_episodes=2,
+    cluster=None if action == "local" else Slurm(nodes=2, time="0:30:00", options={"comment": "a b; touch hacked"}),
+)
+getattr(model, "fit" if action == "local" else action)()
+"""
+
+
+class Cluster:
+    def __init__(self, namespace, environment):
+        self.prefix, self.environment = ["nsenter", "-t", str(namespace), "-n"], environment
+
+    def shell(self, command):
+        return subprocess.run(
+            [*self.prefix, *command.split()], env=self.environment, capture_output=True, text=True
+        ).stdout
+
+    def python(self, *arguments, **options):
+        return python(*arguments, prefix=self.prefix, env=self.environment, **options).stdout
+
+    def jobs(self):
+        return dict(line.split(",") for line in self.shell("squeue -h -r -o %i,%T").splitlines())
+
+    def drain(self):
+        wait_until(lambda: time.sleep(0.3) or not self.jobs(), 120)
+
+    def restart(self, job):
+        """Slurm holds a requeued job back for two minutes."""
+        wait_until(lambda: time.sleep(0.3) or self.jobs().get(job) == "PENDING")
+        self.shell(f"scontrol update JobId={job} StartTime=now")
+
+
+@pytest.fixture(scope="module")
+def daemons(tmp_path_factory):
+    if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch", "ip"))) or os.geteuid():
+        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and iproute2")
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder))
+    environment = os.environ | {"SLURM_CONF": str(folder / "slurm.conf")}
+    # Without a second address, Slurm can't resolve 127.0.0.1.
+    start = (
+        "ip link set lo up; ip addr add 127.0.0.2/8 dev lo; touch ready; "
+        "slurmctld -D & slurmd -D -N one & slurmd -D -N two & wait"
+    )
+    holder = psutil.Popen(
+        ["unshare", "-n", "sh", "-c", start],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    running = Cluster(holder.pid, environment)
+    try:
+        wait_until((folder / "ready").exists)
+        wait_until(lambda: running.shell("sinfo -h -o %A").strip() == "0/2")
+        yield running
+    finally:
+        for process in [*holder.children(recursive=True), holder]:
+            process.kill()
+
+
+@pytest.fixture
+def cluster(daemons):
+    yield daemons
+    daemons.shell("scancel --user=root")
+    daemons.drain()  # or step daemons would linger
+
+
+def records(folder):
+    return [record(path) for path in load_results(folder).runs.path]
+
+
+def epochs(folder, seed):
+    return sum(len(read_rows(path)) for path in Path(folder).glob(f"*/*/*/seed_{seed}/progress.csv"))
+
+
+def test_a_sweep_on_two_nodes_equals_the_local_one_also_when_jobs_are_cancelled_and_requeued(cluster, tmp_path):
+    main = script(tmp_path, SWEEP)
+    python(main, "local", "local", 12, 1)
+    assert "12 runs in 2 jobs" in cluster.python(main, "calm", "fit", 12, 1)
+    assert {status(path)["history"][0]["host"] for path in load_results("calm").runs.path} == {"one", "two"}
+
+    for seed in (2, 3):
+        Path(f"hold_{seed}").touch()
+    cluster.python(main, "rough", "submit", 12, 1)
+    wait_until(lambda: epochs("rough", 2) == epochs("rough", 3) == 2)
+    assert "Slurm jobs: 2 running" in cluster.python("-m", "benchsuite", "status", "rough")
+    cancelled, requeued = sorted(cluster.jobs())
+    cluster.shell(f"scancel {cancelled}")
+    cluster.shell(f"scontrol requeue {requeued}")
+    wait_until(lambda: len(load_results("rough").filter(status="stopped")) == 2)
+    for seed in (2, 3):
+        Path(f"hold_{seed}").unlink()
+    cluster.restart(requeued)
+    cluster.drain()
+    assert records("local") == records("calm") == records("rough") and len(records("local")) == 12
+    assert [len(Path(f"{folder}.made").read_text().split()) for folder in ("calm", "rough")] == [12, 12]
+    assert not Path("hacked").exists()
+
+
+def test_a_job_requeues_itself_before_its_time_limit_and_can_be_cancelled(cluster, tmp_path):
+    Path("hold_0").touch()
+    cluster.python(script(tmp_path, SWEEP), "runs", "submit", 1, 1)
+    wait_until(lambda: epochs("runs", 0) == 2)
+    (job,) = cluster.jobs()
+    cluster.shell(f"scancel --signal=USR2 {job}")  # the warning that Slurm sends
+    wait_until(lambda: time.sleep(0.3) or cluster.jobs().get(job) == "PENDING")
+    assert list(load_results("runs").runs.status) == ["stopped"] and list(Path("runs").rglob("epoch_000000002*"))
+    assert "Cancelled 1 job" in cluster.python("-m", "benchsuite", "cancel", "runs")
+    cluster.drain()
+
+
+def test_an_idle_job_takes_over_the_run_of_a_dead_node(cluster, tmp_path):
+    Path("hold_0").touch()
+    cluster.python(script(tmp_path, SWEEP), "runs", "submit", 2, 1)
+    wait_until(lambda: epochs("runs", 0) == 2 and epochs("runs", 1) == 5)
+    (run,) = load_results("runs").filter(seed=0).runs.path
+    cluster.shell(f"scancel --signal=KILL {min(cluster.jobs())}")
+    wait_until(lambda: status(run)["attempts"] == 2)
+    Path("hold_0").unlink()
+    cluster.drain()
+    assert status(run)["status"] == "done" and {attempt["host"] for attempt in status(run)["history"]} == {"one", "two"}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_one_run_spans_two_nodes(cluster, tmp_path):
+    main = script(tmp_path, SWEEP)
+    python(main, "local", "local", 1, 2)
+    cluster.python(main, "wide", "fit", 1, 2)
+    assert records("wide") == records("local")
+
+
+def test_a_dry_run_estimates_the_cost_without_a_cluster():
+    output = python(
+        "-m",
+        "benchsuite",
+        "train",
+        "ppo",
+        "CartPole-v1",
+        "--num-runs",
+        500,
+        "--slurm",
+        "nodes=4,time=1:00:00",
+        "--dry-run",
+    ).stdout
+    hours, megabytes = (
+        float(output.split(f" {unit}")[0].split()[-1].replace(",", "")) for unit in ("core-hours", "MB")
+    )
+    assert "4 Slurm nodes" in output and 0.05 < hours < 50 and 100 < megabytes < 1000 and not Path("runs").exists()
+
+
+def test_times_and_what_goes_into_a_job_script():
+    assert [Slurm(time=time).minutes for time in (90, "90", "10:30", "12:00:00", "2-0", "1-1:30")] == [
+        90,
+        90,
+        11,
+        720,
+        2880,
+        1530,
+    ]
+    for options in (
+        {"partition": "a\ntouch hacked"},
+        {"options": {"mem\n": 1}},
+        {"time": "soon"},
+        {"time": 1},
+        {"nodes": 0},
+    ):
+        with pytest.raises(BadInput):
+            Slurm(**options)
