@@ -1,4 +1,4 @@
-"""Does every algorithm learn with its defaults? Run it, then `python plots/learning.py` for the table and the verdict."""
+"""Does every algorithm learn with its defaults? Afterwards, `python plots/learning.py` gives the verdict."""
 
 from benchsuite import Model, Task
 from benchsuite.cli import run_script

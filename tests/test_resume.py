@@ -165,7 +165,7 @@ def test_a_run_that_lost_its_claim_publishes_nothing(intrude):
         intrude(run.directory)
         return 1
 
-    with pytest.raises(RunsFailed, match="removed or taken over|No such file"):
+    with pytest.raises(RunsFailed, match=r"removed or taken over|No such file"):
         Model(train, Match).compile(in_process=True).fit()
     assert not list(Path("runs").rglob("evaluation.csv"))
 
@@ -190,7 +190,8 @@ def test_a_full_disk_is_named_and_leaves_what_was_written_readable(tmp_path):
         except RunsFailed as error:
             print(error, "rows", len(error.results.curves))
         subprocess.run(["rm", "runs/filler"])
-        first, second = (Model("ppo", "CartPole-v1", folder).compile(in_process=True, **settings).fit().curves for folder in ("runs", "whole"))
+        models = [Model("ppo", "CartPole-v1", folder) for folder in ("runs", "whole")]
+        first, second = (model.compile(in_process=True, **settings).fit().curves for model in models)
         assert first["loss/actor"].equals(second["loss/actor"])
         """,
     )

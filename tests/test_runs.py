@@ -157,7 +157,7 @@ def test_a_diverging_loss_is_named():
 
 
 def test_a_sweep_gives_up_on_an_env_whose_first_runs_all_fail_alike(capsys):
-    with pytest.raises(RunsFailed, match="4 of 12 runs failed. 2 more were not started") as caught:
+    with pytest.raises(RunsFailed, match=r"4 of 12 runs failed. 2 more were not started") as caught:
         Model(lambda run: 1 / isinstance(run.env.unwrapped, Match), [Counter, Match]).compile(6, in_process=True).fit()
     assert str(caught.value).count("ZeroDivisionError") == capsys.readouterr().out.count("ZeroDivisionError") == 1
     assert caught.value.results.runs.status.value_counts().to_dict() == {"done": 6, "failed": 4, "queued": 2}

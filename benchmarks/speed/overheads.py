@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,7 @@ def starting(_: float) -> None:
         ("import benchsuite", ["-c", "import benchsuite"]),
         ("benchsuite --help", ["-m", "benchsuite", "--help"]),
     ):
-        times = [
-            seconds(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True))
-            for _ in range(5)
-        ]
+        times = [seconds(partial(subprocess.check_output, [sys.executable, *arguments])) for _ in range(5)]
         show(name, statistics.median(times), "s", 0.5)
 
 
@@ -129,13 +127,16 @@ def analysis(scale: float) -> None:
     for runs in (int(1000 * scale) + 20, int(10_000 * scale) + 200) if scale < 1 else (1000, 10_000):
         with tempfile.TemporaryDirectory() as folder:
             fabricate(folder, runs, 312)
-            page, first = Path(folder, "report.html"), not times
+            first = not times
             times.append(
-                [seconds(lambda: load_results(folder).curves), seconds(lambda: load_results(folder).report(page))]
+                [
+                    seconds(lambda: load_results(folder).curves),
+                    seconds(lambda: load_results(folder).report(Path(folder, "report.html"))),
+                ]
             )
             show(f"Loading {runs:,} runs of 312 epochs", times[-1][0], "s", 3 if first else 12 * times[0][0])
             show("  their report", times[-1][1], "s", 15 if first else 12 * times[0][1])
-            show("  its size", page.stat().st_size / 1e6, "MB", 10 if first else None)
+            show("  its size", Path(folder, "report.html").stat().st_size / 1e6, "MB", 10 if first else None)
 
 
 def folders(scale: float) -> None:

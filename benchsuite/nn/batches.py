@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.data.tables import Rows, Table
-from benchsuite.nn.tracing import Program, make_program
+from benchsuite.nn.tracing import Program, aligned, make_program
 
 CHUNK = 512  # samples whose activations stay in the processor's cache
 GRAIN = 8  # chunk sizes are multiples of this, so that few distinct shapes are traced
@@ -27,7 +27,7 @@ class Batch:
             raise AttributeError(f"the batch has no field {name!r}; it has {', '.join(self._table.columns)}")
         # Columns are fetched on first use, so only those that a function reads are ever copied.
         if name not in self._arrays:
-            self._arrays[name] = self._table.columns[name].take(self._samples, 0)
+            self._arrays[name] = aligned(self._table.columns[name].take(self._samples, 0))
         with torch._C._DisableTorchDispatch():  # a live input, which the tracer must not take for a constant
             tensor = torch.from_numpy(self._arrays[name])
         if self._table.device == "cpu":

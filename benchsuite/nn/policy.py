@@ -17,7 +17,7 @@ from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS
 from benchsuite.nn.layers import Initializer
 from benchsuite.nn.networks import Blueprint
-from benchsuite.nn.tracing import Program, make_program
+from benchsuite.nn.tracing import Program, aligned, make_program
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
 
@@ -92,8 +92,8 @@ class Policy(Stateful):
         return result[:, : self.actions.size]
 
     def _build(self, rows: int, memory: Memory | None) -> tuple[Program, list[Array]]:
-        arrays = [self.observations.zeros(rows), np.zeros((rows, self.actor.noise_size), np.float32)]
-        arrays += [memory.context.copy(), memory.state.copy()] if memory else []
+        arrays = [aligned(self.observations.zeros(rows)), np.zeros((rows, self.actor.noise_size), np.float32)]
+        arrays += [aligned(memory.context), aligned(memory.state)] if memory else []
         tensors, actor = list(map(torch.from_numpy, arrays)), self.actor
 
         def choose() -> torch.Tensor:

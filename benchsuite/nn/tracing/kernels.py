@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from benchsuite.nn.tracing.recording import Untraceable
@@ -17,6 +18,9 @@ from benchsuite.nn.tracing.recording import Untraceable
 Array = NDArray[Any]
 Calls = Iterator[Callable[[], Any]]
 KERNELS: dict[str, Callable[..., Calls]] = {}
+# Without AVX-512, torch multiplies all but tiny matrices up to three times faster than NumPy; with it, NumPy wins.
+# The choice follows the processor and never a timing, since it changes the last bits.
+TORCH_PRODUCTS_FROM = 64**3 if torch.backends.cpu.get_cpu_capability() == "AVX2" else math.inf
 
 
 def kernel(*names: str) -> Callable[[Callable[..., Calls]], Callable[..., Calls]]:
@@ -102,12 +106,12 @@ KERNELS["masked_fill"] = lambda out, values, mask, value: where(out, mask, value
 
 @kernel("mm", "mv", "dot")
 def product(out: Array, first: Array, second: Array) -> Calls:
-    # `dot` has less overhead than `matmul`, and a BLAS path for outer products, but needs a plain output.
-    yield (
-        partial(first.dot, second, out)
-        if out.flags.c_contiguous and out.ndim
-        else partial(np.matmul, first, second, out)
-    )
+    if out.ndim == 2 and min(*out.shape, len(second)) >= 16 and out.size * len(second) >= TORCH_PRODUCTS_FROM:
+        yield partial(torch.mm, torch.from_numpy(first), torch.from_numpy(second), out=torch.from_numpy(out))
+    elif out.flags.c_contiguous and out.ndim:  # less overhead than `matmul`, and a BLAS path for outer products
+        yield partial(first.dot, second, out)
+    else:
+        yield partial(np.matmul, first, second, out)
 
 
 @kernel("addmm")

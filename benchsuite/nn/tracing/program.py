@@ -17,6 +17,15 @@ Program = Callable[[], NDArray[Any]]
 """Reads its live tensors, does its work, and returns an array that the next call may overwrite."""
 
 
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy in torch's memory, for a program's input.
+
+    The last bits of a product can depend on its operands' alignment.
+    """
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():  # this is no part of a recording
+        return torch.from_numpy(array).clone().numpy()
+
+
 def make_program(function: Callable[[], Tensor], traced: bool = True) -> Program:
     """`function` as a replayed graph where that is possible, else run eagerly."""
     if traced:
@@ -61,7 +70,7 @@ def replay(recording: Recording) -> Program:
         block = operation.output.block
         if operation.name == "constant":
             content = np.frombuffer(operation.arguments["content"], np.uint8)
-            memory[block] = content.copy()
+            memory[block] = aligned(content.copy())
             calls += assign(memory[block], content) if block in written else []
             continue
         if block not in memory:
