@@ -235,7 +235,7 @@ def plot(
 ) -> None:
     """Draw a figure."""
     results = load(folders, where, alg, env, monitor, decimal)
-    results.plot(output, kind, **given(metric=metric, x=x, y=y, smooth=smooth, by=by, title=title))
+    results.plot(output, kind, **given(metric=metric, x=x, y=y, smooth=smooth, by=by or None, title=title))
     print(*results.warnings, f"Wrote {output}", sep="\n")
 
 

@@ -195,6 +195,8 @@ class Model:
         from benchsuite.analysis.loading import load_runs
 
         results = load_runs(task.run.path for task in tasks)
+        for run in results.records:  # another model may have made it first
+            run.name = self.name
 
         def rerun(winners: "Results", num_runs: int) -> "Results":
             hashes = {run.details.get("hash") for run in winners.records}

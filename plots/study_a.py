@@ -11,7 +11,8 @@ SWITCHES = [
     "noise",
     "actor.anneal_lr",
 ]
+OFF = {"noise": "fixed"}  # for the others, off is the lowest value
 
 results, folder = load("study_a", __doc__)
-results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES)
-print(results.table(folder / "study_a.md", results.effect(*SWITCHES)).read_text())
+results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES, baselines=OFF)
+print(results.table(folder / "study_a.md", results.effect(*SWITCHES, baselines=OFF)).read_text())

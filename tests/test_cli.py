@@ -101,15 +101,37 @@ def test_bad_input_exits_with_2(cli, arguments, message):
 def test_run_passes_what_create_tasks_names_and_exits_with_1_on_failure(cli, tmp_path):
     path = script(
         tmp_path,
-        """from benchsuite import Task def create_tasks(number_of_runs, env_id, number_of_cores): return
-        [Task(f"{env_id}{number}", lambda number: 1 / number, {"number": number}, preload=("os",)) for number in
-        range(number_of_runs)]
+        """
+        from benchsuite import Task
+        def create_tasks(number_of_runs, env_id, number_of_cores):
+            numbers = range(number_of_runs)
+            return [Task(f"{env_id}{x}", lambda x: 1 / x, {"x": x}, preload=("os",)) for x in numbers]
         """,
     )
     assert "needs env_id. Give it with --env" in cli("run", path, code=2)
     assert "--alg would have no effect" in cli("run", path, "--env", "E", "--alg", "ppo", code=2)
     output = cli("run", path, "--env", "E", "--num-runs", 2, code=1)
     assert "E1 done" in output and "ZeroDivisionError" in output
+
+
+def test_a_script_is_the_same_experiment_run_directly_or_through_the_command(tmp_path):
+    path = script(
+        tmp_path,
+        f"""
+        import gymnasium
+        from gymnasium.envs.classic_control import CartPoleEnv
+        from benchsuite import Model
+        class Mine(CartPoleEnv):
+            pass
+        gymnasium.register("Mine-v0", "__main__:Mine", max_episode_steps=3)
+        def create_tasks():
+            return Model("ppo", "Mine-v0").compile(**{TINY}).tasks
+        if __name__ == "__main__":
+            print(create_tasks()[0].recorded["status"])
+        """,
+    )
+    python("-m", "benchsuite", "run", path)
+    assert python(path).stdout == "done\n"
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_pool_effect_and_best():
     assert pooled.equals(results.pool(by="on").summary())
     (effect,) = results.effect("on").itertuples()
     assert (effect.difference, effect.relative, effect.verdict) == (50, 50 / (220 - 20), "better")
+    assert results.effect("on", baselines={"on": True}).verdict[0] == "worse"
     best = results.best(by="on").summary()
     assert list(best.score) == [320, 370] and best.note.str.contains("optimistic").all()
     assert (

@@ -1,5 +1,6 @@
 """Which groups differ, and which settings matter."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,8 @@ def verdicts(groups: list[Group], pairs: list[tuple[int, int]], family: int | No
     return table
 
 
-def effects(groups: list[Group], settings: list[str]) -> pd.DataFrame:
-    """Each value of each setting against its lowest, per task and algorithm, pooled over everything else."""
+def effects(groups: list[Group], settings: list[str], baselines: Mapping[str, Any]) -> pd.DataFrame:
+    """Each value of each setting against its baseline or lowest, per task and algorithm, pooled over everything else."""
     levels: list[Group] = []
     pairs, rows = [], []
     for (task, alg), members in split(groups, lambda group: (group.task, group.runs[0].alg)).items():
@@ -83,6 +84,10 @@ def effects(groups: list[Group], settings: list[str]) -> pd.DataFrame:
                 (run for run in runs if setting in run.settings), lambda run, key=setting: hashable(run.settings[key])
             )
             values, base = sorted(by_value, key=sort_key), len(levels)
+            if setting in baselines and values:
+                if (baseline := hashable(baselines[setting])) not in values:
+                    raise BadInput(f"No run of {alg} on {task} has {setting}={baseline!r}.")
+                values.insert(0, values.pop(values.index(baseline)))
             levels += [Group(task, "", {}, by_value[value]) for value in values]
             for offset, value in enumerate(values[1:], 1):
                 pairs.append((base + offset, base))

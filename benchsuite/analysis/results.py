@@ -267,10 +267,10 @@ class Results:
         """
         return comparisons.compare(self.groups, baseline)
 
-    def effect(self, *settings: str) -> pd.DataFrame:
-        """How each value of a setting scores against its lowest value, pooled over all other settings."""
-        self.check_settings(settings)
-        return comparisons.effects(self.groups, list(settings or self.varying))
+    def effect(self, *settings: str, baselines: dict[str, Any] | None = None) -> pd.DataFrame:
+        """How each value of a setting scores against its baseline or lowest, pooled over all other settings."""
+        self.check_settings([*settings, *(baselines or ())])
+        return comparisons.effects(self.groups, list(settings or self.varying), baselines or {})
 
     def aggregate(self, references: References | None = None, seed: int = 0) -> pd.DataFrame:
         """Across envs: the interquartile mean and optimality gap of normalised scores.

@@ -7,6 +7,7 @@ import sysconfig
 from functools import cache
 from importlib.util import find_spec
 
+SCRIPT_MODULE = "__benchsuite_script__"  # the name of a script under `benchsuite run`
 _FOLDERS = (
     *site.getsitepackages(),
     site.getusersitepackages(),

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from benchsuite.envs.atari import make_atari
-from benchsuite.envs.installed import is_installed
+from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
 from benchsuite.errors import BadInput, suggest
 
@@ -133,7 +133,7 @@ def export_registry() -> dict[str, bytes]:
     """The registered ids, for a user's code that calls `gymnasium.make` in a worker."""
     specs = {}
     for name, spec in gymnasium.registry.items():
-        in_script = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
+        in_script = isinstance(spec.entry_point, str) and spec.entry_point.startswith(("__main__:", SCRIPT_MODULE))
         with suppress(Exception):  # an unrelated id that can't be sent must not stop this run
             specs[name] = cloudpickle.dumps(loaded_spec(spec) if in_script else spec)
     return specs

@@ -29,13 +29,13 @@ def machine() -> dict[str, Any]:
     return {"versions": versions, "cpu": processor}
 
 
-def git_state(folder: Path | None = None) -> dict[str, Any] | None:
+def git_state() -> dict[str, Any] | None:
     """The commit of the user's script (or of the working folder), and whether tracked files differ from it."""
     if not shutil.which("git"):
         return None
     script = Path(sys.argv[0] if sys.argv else "")
-    if folder is None and script.suffix == ".py" and script.is_file() and not script.is_relative_to(sys.prefix):
-        folder = script.resolve().parent
+    is_users = script.suffix == ".py" and script.name != "__main__.py" and not script.is_relative_to(sys.prefix)
+    folder = script.resolve().parent if is_users and script.is_file() else None
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     lines = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace").stdout.splitlines()
     return {"commit": lines[0].split()[-1], "dirty": any(not line.startswith("#") for line in lines)} if lines else None

@@ -24,7 +24,7 @@ from benchsuite.scheduling.task import Outcome, Task, TryLater
 # fork.
 HEAVY_LIBRARIES = ("torch", "gymnasium")
 TICK = 0.1
-LATER = 1.0
+LOOKS_PER_SECOND = 20  # at tasks that asked to be tried later
 
 
 class Observer:
@@ -213,7 +213,7 @@ class _Session:
     def conclude(self, index: int, ending: str, detail: Any) -> None:
         task, outcome = self.tasks[index], self.outcomes[index]
         if ending == "later":
-            heapq.heappush(self.delayed, (time.monotonic() + LATER, index))
+            heapq.heappush(self.delayed, (time.monotonic() + max(1, len(self.delayed) / LOOKS_PER_SECOND), index))
             return self.observer.requeued(task, None)
         outcome.attempts += 1
         if ending == "died" and outcome.attempts <= task.retries:

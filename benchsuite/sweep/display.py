@@ -113,6 +113,8 @@ class Display(Observer):
         self.advance(self.active.pop(task, _Active(_steps(task))), 1, timed=outcome.status == "done")
         self.done, self.failed = self.done + (outcome.status == "done"), self.failed + (outcome.status == "failed")
         self.waiting.discard(task)
+        if outcome.status == "done" and not outcome.attempts:  # made elsewhere
+            return None
         detail = ""
         if outcome.error:
             error = outcome.error.strip().splitlines()[-1]

@@ -1,11 +1,16 @@
 """Scripts that define `create_tasks`."""
 
 import inspect
-import runpy
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
+from benchsuite.envs.installed import SCRIPT_MODULE
 from benchsuite.errors import BadInput
 from benchsuite.scheduling import Task
 from benchsuite.sweep.running import make_scheduler
@@ -24,8 +29,29 @@ def tasks_of(script: Path, given: dict[str, Any]) -> list[Task]:
     """Call the script's `create_tasks` with those of the `given` arguments that it names."""
     if not script.is_file():
         raise BadInput(f"{script} does not exist.")
-    sys.path.insert(0, str(script.resolve().parent))  # as `python script.py` does
-    create_tasks = runpy.run_path(str(script), run_name="__benchsuite_script__").get("create_tasks")
+    with _as_main(script) as module:
+        return _call(getattr(module, "create_tasks", None), script, given)
+
+
+@contextmanager
+def _as_main(script: Path) -> Iterator[ModuleType]:
+    """Run a script as `python script.py` would, but for its `__name__`.
+
+    Entry points such as "__main__:MyEnv" find it.
+    """
+    module, main = ModuleType(SCRIPT_MODULE), sys.modules["__main__"]
+    module.__file__ = str(script)
+    sys.path.insert(0, str(script.resolve().parent))
+    sys.modules[SCRIPT_MODULE] = sys.modules["__main__"] = module
+    cloudpickle.register_pickle_by_value(module)  # workers can't import it
+    try:
+        exec(compile(script.read_bytes(), script, "exec"), vars(module))
+        yield module
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _call(create_tasks: Any, script: Path, given: dict[str, Any]) -> list[Task]:
     if not callable(create_tasks):
         raise BadInput(
             f"{script} defines no create_tasks function. It should return a list of tasks, such as model.tasks."

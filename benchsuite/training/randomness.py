@@ -14,3 +14,5 @@ def seed_globals(seed: int, rank: int, epoch: int) -> None:
     random.seed(derived)
     np.random.seed(derived)
     torch.default_generator.manual_seed(derived)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(derived)

@@ -171,7 +171,7 @@ class Canvas:
                 self.figure.get_figwidth(),
                 max((len(line) for text in texts for line in text.splitlines()), default=1),
             )
-            columns = max(1, min(len(texts), int(width / (0.062 * longest + 0.7))))
+            columns = max(1, min(len(texts), int(width / (0.06 * longest + 0.6))))
             caption = literal(caption, int(width * 18))
             box = self.figure.legend(
                 handles or [Line2D([], [], alpha=0)],

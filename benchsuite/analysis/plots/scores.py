@@ -21,7 +21,7 @@ BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
 
 def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> list[Axes]:
     """Panels with a labelled row for each of `rows`, from the top."""
-    texts = [literal(row, 60) for row in rows]
+    texts = [literal(row, 80) for row in rows]
     widest, tallest = (
         max(len(line) for text in texts for line in text.splitlines()),
         max(text.count("\n") + 1 for text in texts),

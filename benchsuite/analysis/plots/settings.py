@@ -1,6 +1,6 @@
 """Figures of what the settings did."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -61,8 +61,10 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
     canvas.finish(x, y, "Mean final score over n seeds. * Best of the grid, so optimistic.")
 
 
-def effects(results: "Results", canvas: Canvas, settings: tuple[str, ...] = ()) -> None:
-    table = results.effect(*([settings] if isinstance(settings, str) else settings))
+def effects(
+    results: "Results", canvas: Canvas, settings: tuple[str, ...] = (), baselines: dict[str, Any] | None = None
+) -> None:
+    table = results.effect(*([settings] if isinstance(settings, str) else settings), baselines=baselines)
     several = table.alg.nunique() > 1
     table["row"] = [
         f"{f'{row.alg}, ' * several}{canvas.name(row.setting)}: {short(row.value)} vs {short(row.baseline)}"
@@ -74,7 +76,7 @@ def effects(results: "Results", canvas: Canvas, settings: tuple[str, ...] = ()) 
         for effect in part.itertuples():
             color = {"better": COLORS[0], "worse": COLORS[1]}.get(effect.verdict, "#777777")
             interval_mark(panel, rows.index(effect.row), effect.difference, effect.low, effect.high, color)
-            relative = "" if np.isnan(effect.relative) else f"{effect.relative:+.0%}, "
+            relative = "" if np.isnan(effect.relative) else f"{effect.relative:+z.0%}, "
             side_note(panel, rows.index(effect.row), f"{relative}{effect.verdict}")
     caption = (
         "Tick: difference of means, pooled over all other settings. Bar: "

@@ -1,0 +1,148 @@
+"""Every example in the README and the manual, and every script, on a tiny budget."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, python, two_cores
+
+from benchsuite import Model, load_results
+from benchsuite.cli import main
+from benchsuite.experiment.algorithms import BUILT_IN
+from benchsuite.experiment.defaults import class_defaults
+from benchsuite.experiment.trees import dotted, merge
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STUDIES = {"study_a": 256, "study_b": 792, "study_c": 576, "study_d": 136}  # runs per env
+
+
+@pytest.fixture
+def shrunk(monkeypatch):
+    """Make every model small, and run it in this process."""
+    compile_fully = Model.compile
+
+    def compile_small(self, num_runs=1, num_cores=None, cores_per_run=None, param_grid=None, **options):
+        small = {"total_steps": 64, "steps_per_epoch": 64, "num_envs": 2, "max_episode_steps": 4, "eval_episodes": 1}
+        options = merge(options, small, {"in_process": True, "tensorboard": False})
+        return compile_fully(self, min(num_runs, 2), None, None, param_grid, **options)
+
+    monkeypatch.setattr(Model, "compile", compile_small)
+
+
+@pytest.fixture
+def run_script(monkeypatch, capsys):
+    def run(name, *arguments, codes=(0,)):
+        monkeypatch.setattr(sys, "path", [str((ROOT / name).parent), *sys.path])
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        try:
+            runpy.run_path(str(ROOT / name), run_name="__main__")
+        except SystemExit as ending:
+            assert (ending.code or 0) in codes, capsys.readouterr()
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_examples_run_and_its_links_lead_somewhere(page, shrunk, monkeypatch):
+    text, namespace = page.read_text(), {"__name__": "__main__"}
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, namespace)
+        elif language == "yaml":
+            Path(code.split()[1]).write_text(code)
+        for command in re.findall(r"^benchsuite (.*)", code, re.MULTILINE) if language == "sh" else ():
+            with pytest.raises(SystemExit) as ending:
+                main(shlex.split(command))
+            assert ending.value.code == 0
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        assert not anchor or re.search(
+            rf"^#+ {anchor.replace('-', ' ')}$", linked.read_text(), re.MULTILINE | re.IGNORECASE
+        )
+
+
+def test_the_manual_has_every_setting_with_its_description():
+    manual = (ROOT / "docs/settings.md").read_text()
+    for source in BUILT_IN.values():
+        for key in dotted(class_defaults(source.settings_class)):
+            assert f"`{key.removeprefix('actor.').removeprefix('critic.')}`" in manual
+        assert all((field.description or "") in manual for field in source.settings_class.model_fields.values())
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_plans_its_runs_without_the_defaults_and_its_figures_are_drawn(name, run_script, monkeypatch, request):
+    monkeypatch.setattr("benchsuite.experiment.defaults._document", None)
+    plan = run_script(f"benchmarks/{name}.py", "--env", "all", "--dry-run")
+    assert f"{8 * STUDIES[name]:,} runs" in plan and not Path("runs").exists()
+
+    request.getfixturevalue("shrunk")
+    study = sys.modules["study"]
+    monkeypatch.setattr(study, "PASSES", [1])
+    monkeypatch.setattr(study, "GRID", {"actor.lr": study.RATES[:1], "actor.passes": [1]})
+    monkeypatch.setattr(study, "KL_GRID", {"target_kl": [0.01, 0.1]})
+    monkeypatch.setitem(study.SETTINGS, "critic", {"passes": 1})
+    run_script(f"benchmarks/{name}.py", "--env", "ReacherBulletEnv-v0", "--num-runs", 2 if name == "study_a" else 1)
+    run_script(f"plots/{name}.py", "-o", "figures")
+    assert set(load_results("runs").runs.status) == {"done"} and list(Path("figures").glob(f"{name}*.pdf"))
+
+
+def test_study_as_switches_are_seeded_and_fair(run_script, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    create_tasks = runpy.run_path(str(ROOT / "benchmarks/study_a.py"))["create_tasks"]
+    few, many = create_tasks(2), create_tasks(16)
+    assert [task.id for task in few] == [task.id for task in many[:32]]
+    assert sum(task.variant.settings.scale_rewards for task in many) / 256 == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["first_comparison", "learning"])
+def test_a_benchmark_and_its_figure(name, shrunk, run_script):
+    run_script(f"benchmarks/{name}.py", "--num-runs", 1)
+    assert run_script(f"plots/{name}.py", "-o", ".", codes=(0, 1)) and Path(f"{name}.png").exists()
+
+
+def test_the_atari_benchmark(shrunk, run_script):
+    assert "[2/2] done" in run_script("benchmarks/atari.py")
+
+
+def test_the_search_benchmark(shrunk, run_script):
+    assert "of the grid's steps" in run_script("benchmarks/halving.py", "--num-runs", 1, "--confirm", 1, codes=(0, 1))
+
+
+@two_cores
+def test_the_demo(run_script):
+    assert "2 ranks" in run_script("benchmarks/demo.py", "--total-steps", 1) and Path("demo.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "words"),
+    [
+        ("stepping", [], "Humanoid"),
+        ("training", ["a2c-cartpole", "--repeats", 1], "sb3"),
+        ("overheads", [], "One look"),
+    ],
+)
+def test_a_speed_benchmark(name, arguments, words):
+    assert words in python(ROOT / f"benchmarks/speed/{name}.py", "--smoke", *arguments).stdout
+
+
+def test_no_script_is_left_out():
+    helpers = {"study", "baselines", "figures"}
+    run_here = {
+        *STUDIES,
+        "first_comparison",
+        "learning",
+        "atari",
+        "halving",
+        "demo",
+        "stepping",
+        "training",
+        "overheads",
+    }
+    found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
+    assert found == helpers | run_here | {"faults"}  # which test_resume.py runs
