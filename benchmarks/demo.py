@@ -10,10 +10,8 @@ parser.add_argument("--log-dir", default="runs/demo")
 parser.add_argument("--output", default="demo.png")
 arguments = parser.parse_args()
 
-env, settings = (
-    "HopperBulletEnv-v0",
-    {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4},
-)
+env = "HopperBulletEnv-v0"
+settings = {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4}
 grid = Model("ppo", env, arguments.log_dir).compile(num_runs=3, param_grid={"actor.lr": [3e-5, 1e-3]}, **settings).fit()
 ranks = min(2, Scheduler().num_cores)
 with_mpi = (

@@ -94,7 +94,7 @@ class Model:
             )
         check_writable(self.log_dir)
 
-        self.tasks, self.num_runs, self.num_cores, self.cores_per_run = [], num_runs, num_cores, cores_per_run
+        self.tasks, self.num_cores, self.cores_per_run = [], num_cores, cores_per_run
         self.in_process, self.cluster = in_process, cluster
         self._limits = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
         self._planner = Planner(overrides, self.name, defaults, depends_on, callbacks)
@@ -105,12 +105,8 @@ class Model:
     def _tasks_for(self, runs: list[tuple[Variant, int]], named_cores: int | None) -> list[RunTask]:
         variants = list(dict.fromkeys(variant for variant, _ in runs))
         ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
-        facts, locator, git = (
-            probe(variants, None if self.cluster else self.num_cores, self.in_process),
-            Locator(),
-            git_state(),
-        )
-        tasks = []
+        facts = probe(variants, None if self.cluster else self.num_cores, self.in_process)
+        locator, git, tasks = Locator(), git_state(), []
         for variant, seed in runs:
             limits: dict[str, Any] = dict(self._limits)
             if isinstance(variant.settings, AlgorithmSettings):  # these report every step; a function may log rarely
@@ -127,11 +123,9 @@ class Model:
         return self._run(self._compiled(), quiet)
 
     def _execute(self, tasks: list[RunTask], quiet: bool) -> str | None:
-        return (
-            run_on_cluster(tasks, self.cluster, quiet)
-            if self.cluster
-            else run_sweep(tasks, self.num_cores, self.in_process, quiet)
-        )
+        if self.cluster:
+            return run_on_cluster(tasks, self.cluster, quiet)
+        return run_sweep(tasks, self.num_cores, self.in_process, quiet)
 
     def _run(self, tasks: list[RunTask], quiet: bool) -> "Results":
         if failures := self._execute(tasks, quiet):

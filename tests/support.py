@@ -16,7 +16,10 @@ from benchsuite.runs.progress import read_rows
 
 ROOT = Path(__file__).parent.parent
 TINY = {"total_steps": 256, "steps_per_epoch": 64, "num_envs": 4, "eval_episodes": 2}
-two_cores = pytest.mark.skipif(Scheduler().num_cores < 2, reason="needs two cores")
+
+
+def two_cores(test):
+    return pytest.mark.alone(pytest.mark.skipif(Scheduler().num_cores < 2, reason="needs two cores")(test))
 
 
 def fit_here(alg, env, folder, seed=0, **options):

@@ -26,10 +26,8 @@ OFF = {
     "gamma": 0.5,
     "normalize_observations": True,
 }
-BOX, LSTM = (
-    {"env_kwargs": {"actions": "Box"}},
-    {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}},
-)
+BOX = {"env_kwargs": {"actions": "Box"}}
+LSTM = {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}}
 CASES = {
     "ppo": ("ppo", ON | BOX),
     "ppo multidiscrete": ("ppo", ON | {"env_kwargs": {"actions": "MultiDiscrete"}, "shared_layers": True}),

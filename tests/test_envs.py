@@ -45,11 +45,9 @@ any_spaces = st.recursive(
 @given(any_spaces)
 def test_the_one_flattening_round_trips_also_through_a_saved_space(space):
     space.seed(0)
-    observation, layout, rebuilt = (
-        space.sample(),
-        ObservationLayout(space),
-        ObservationLayout(build_space(describe_space(space))),
-    )
+    observation = space.sample()
+    layout = ObservationLayout(space)
+    rebuilt = ObservationLayout(build_space(describe_space(space)))
     reordered = dict(reversed(observation.items())) if isinstance(observation, dict) else observation
     (row,) = layout.flatten([observation])
     assert np.array_equal(rebuilt.flatten([reordered])[0], row)

@@ -60,10 +60,8 @@ def test_gae_is_the_discounted_sum_of_errors_within_an_episode(seed, length, gam
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=4))
 def test_observations_are_standardised_by_all_that_was_seen(sizes):
-    data, normalizer = (
-        np.random.default_rng(0).normal(5, 3, (sum(sizes), 2)).astype(np.float32),
-        ObservationNormalizer(2),
-    )
+    data = np.random.default_rng(0).normal(5, 3, (sum(sizes), 2)).astype(np.float32)
+    normalizer = ObservationNormalizer(2)
     for part in np.split(data, np.cumsum(sizes)[:-1]):
         normalizer.update(part, Ranks())
     assert normalizer.applied(data.copy()) == approx((data - data.mean(0)) / data.std(0), abs=1e-3)
@@ -113,11 +111,9 @@ def test_optimizers_step_as_torchs_do(name, max_norm):
 @pytest.mark.parametrize("name", ["gaussian", "categorical", "bernoulli"])
 def test_distributions_equal_torchs(name):
     torch.manual_seed(0)
-    distributions, outputs, log_stds = (
-        torch.distributions,
-        torch.randn(2, 1, 5).expand(2, 20_000, 5),
-        torch.randn(2, 5) / 2,
-    )
+    distributions = torch.distributions
+    outputs = torch.randn(2, 1, 5).expand(2, 20_000, 5)
+    log_stds = torch.randn(2, 5) / 2
     ours, theirs = {
         "gaussian": (
             Gaussian,
@@ -172,11 +168,9 @@ def test_cells_equal_torchs_and_forget_where_episodes_start(kind):
 @pytest.mark.parametrize("kind", [IWPG, PPO, A2C])
 def test_a_step_follows_the_papers_loss_with_entropy_bonus_and_annealed_rate(kind):
     algorithm = box_agent(kind, entropy_bonus=0.3, actor={"optimizer": "sgd", "lr": 0.1, "anneal_lr": True})
-    batch, actor, vector = (
-        collect(algorithm, Match, actions="Box"),
-        algorithm.policy.actor,
-        algorithm.actor_learner.weights.vector,
-    )
+    batch = collect(algorithm, Match, actions="Box")
+    actor = algorithm.policy.actor
+    vector = algorithm.actor_learner.weights.vector
     vector += 0.05 * torch.randn(len(vector), generator=torch.Generator().manual_seed(0))
     normal = torch.distributions.Normal(actor.network(batch.observations), actor.log_std.exp())
     log_probs = normal.log_prob(batch.actions).sum(1)

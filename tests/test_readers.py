@@ -56,6 +56,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         (CLEAN + "ppo,A-v0,2,high\n", "line 5: score is 'high'"),
         (CLEAN + "ppo,A-v0,1,7\n", "line 5: ppo on A-v0 has a second, different score"),
         (CLEAN + "Total,,,9\n", "line 5: every row needs"),
+        ("score,alg,env,seed\n#DIV/0!,ppo,A,0\n", "line 2: score is '#DIV/0!'"),
         ("alg,env,score\n", "no header row with the columns"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],

@@ -213,10 +213,8 @@ def test_init_from_takes_weights_and_the_best_checkpoint_is_kept():
         "best",
         *(f"epoch_00000000{epoch}" for epoch in (2, 3, 4)),
     ]
-    scores, best = (
-        [float(row["eval/return"]) for row in record(source)],
-        archive.load(Path(source, "checkpoints/best.safetensors")),
-    )
+    scores = [float(row["eval/return"]) for row in record(source)]
+    best = archive.load(Path(source, "checkpoints/best.safetensors"))
     assert (best["epoch"], best["score"]) == (np.argmax(scores) + 1, max(scores))
     frozen = {"actor": {"lr": 0}, "critic": {"lr": 0}}
     copy = fit_here("ppo", Match, "runs", seed=5, init_from=source, **frozen).runs.path[0]

@@ -21,6 +21,7 @@ from support import alive, python, script, two_cores
 from benchsuite import Scheduler, Task
 from benchsuite.scheduling import cores, limits, report
 
+pytestmark = pytest.mark.alone
 OPEN_MPI = next(Path("/usr/lib").glob("*/libmpi.so.40"), None) if shutil.which("mpiexec.openmpi") else None
 open_mpi = pytest.mark.skipif(not OPEN_MPI, reason="needs Debian's openmpi-bin")
 

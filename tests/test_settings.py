@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import two_cores
 from toys import Counter, Match
 
 from benchsuite import BadInput, Model, Slurm, get_defaults
@@ -54,6 +53,10 @@ def test_a_grid_is_the_union_of_crossed_axes(parts):
     assert len({tuple(point.items()) for point in Grid(parts[0])}) == Grid(parts[0]).size()
     for point in points:
         assert any(point.keys() == part.keys() and all(point[key] in part[key] for key in part) for part in parts)
+
+
+def test_dots_in_the_keys_of_an_envs_own_dict_are_left_alone():
+    assert nest({"env_kwargs.files": {"maze.txt": 1}}) == {"env_kwargs": {"files": {"maze.txt": 1}}}
 
 
 def test_tied_axes_move_together():
@@ -143,7 +146,7 @@ def test_spare_cores_become_ranks_whatever_the_machine(runs, cores, envs, ranks)
         ({"env": Match, "eval_env_kwargs": {"actions": "Box"}}, "eval_env_kwargs change the spaces"),
         ({"num_cores": 10_000}, "may use only"),
         ({"num_cores": 1, "cores_per_run": 2}, "only 1 cores for that many ranks"),
-        pytest.param({"cores_per_run": 2, "num_envs": 3}, "does not divide over 2 ranks", marks=two_cores),
+        ({"cores_per_run": 2, "num_envs": 3, "cluster": Slurm()}, "does not divide over 2 ranks"),
         ({"num_runs": 0}, "num_runs must be a whole number from 1"),
         ({"seed": -1}, "seed must be a whole number from 0"),
         ({"steps_per_epoch": 8}, "Use fewer mini-batches"),

@@ -14,6 +14,7 @@ from support import python, record, script, status
 from benchsuite import BadInput, Slurm, load_results
 from benchsuite.runs.progress import read_rows
 
+pytestmark = pytest.mark.alone
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

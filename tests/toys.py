@@ -143,10 +143,8 @@ class Faulty(Match):
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.fault == "hang":
                 time.sleep(1000)
-            observation, reward = (
-                observation * (np.nan if self.fault == "observation" else 1),
-                np.inf if self.fault == "reward" else reward,
-            )
+            observation = observation * (np.nan if self.fault == "observation" else 1)
+            reward = np.inf if self.fault == "reward" else reward
         return observation, reward, *rest
 
 

@@ -51,10 +51,8 @@ class DQN(OffPolicy):
         self.target = Target(self._actor, weights)
         self.learner = Learner(self, "critic", self._objective, weights, settings.critic)
         self.priorities = Priorities(self.buffer.kept_steps * self.ranks.local_envs) if settings.prioritized else None
-        self._next_estimates, self._errors = (
-            RowMap(self.next_estimates, self.table.stepwise()),
-            RowMap(self.errors, self.table),
-        )
+        self._next_estimates = RowMap(self.next_estimates, self.table.stepwise())
+        self._errors = RowMap(self.errors, self.table)
 
     def _objective(self, batch: Batch) -> Tensor:
         return self.critic_loss(batch) * batch.importance if self.priorities else self.critic_loss(batch)
@@ -100,11 +98,9 @@ class DQN(OffPolicy):
         settings, table = self.settings, self.table
         steps, envs = self.draw()
         self.fill_batch(steps, envs)
-        estimates, rewards, discounts = (
-            self._next_estimates(self.every_sample()),
-            table["rewards"][:, None],
-            table["discounts"][:, None],
-        )
+        estimates = self._next_estimates(self.every_sample())
+        rewards = table["rewards"][:, None]
+        discounts = table["discounts"][:, None]
         if settings.categorical:
             support = np.linspace(*settings.value_range, settings.atoms)
             table.fill(targets=project(np.exp(estimates), rewards + discounts * support, support))

@@ -178,10 +178,8 @@ class OnPolicy(Algorithm):
 
         values = table["values"].reshape(ends.shape)
         next_values = np.empty_like(values)
-        next_values[:-1], next_values[ends] = (
-            values[1:],
-            self._end_values(self._samples[: len(self._ends["observations"])]),
-        )
+        next_values[:-1] = values[1:]
+        next_values[ends] = self._end_values(self._samples[: len(self._ends["observations"])])
         rewards = np.sign(rollout.rewards) if settings.clip_rewards else rollout.rewards
         if settings.scale_rewards:
             self.reward_scaler.observe(rewards, rollout.ended, self.ranks)

@@ -35,13 +35,11 @@ class R2D1(DQN):
 
     def fill_batch(self, steps: Array, envs: Array) -> None:
         assert self.memory is not None
-        buffer, burn_in, length, span, rows = (
-            self.buffer,
-            self.settings.burn_in,
-            self.table.length,
-            self._stretches.length,
-            len(steps),
-        )
+        buffer = self.buffer
+        burn_in = self.settings.burn_in
+        length = self.table.length
+        span = self._stretches.length
+        rows = len(steps)
         if not rows:  # a rank with no share still needs something to pad with
             steps, envs = np.array([buffer.sampleable().start]), np.zeros(1, int)
         whole = (steps[:, None] + np.arange(span)).ravel(), envs.repeat(span)

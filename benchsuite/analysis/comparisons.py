@@ -54,10 +54,8 @@ def compare(groups: list[Group], baseline: str | None) -> pd.DataFrame:
 def verdicts(groups: list[Group], pairs: list[tuple[int, int]], family: int | None = None) -> pd.DataFrame:
     first, second = np.array(pairs, np.intp).reshape(-1, 2).T
     table = pd.DataFrame(welch_holm([group.scores for group in groups], first, second, family)._asdict())
-    losses, counts = (
-        np.array([group.has_losses for group in groups], bool),
-        np.array([len(group.scores) for group in groups]),
-    )
+    losses = np.array([group.has_losses for group in groups], bool)
+    counts = np.array([len(group.scores) for group in groups])
     clear, ahead = table.p_value < 1 - LEVEL, table.difference > 0
     survivors = clear & np.where(ahead, losses[first], losses[second])
     table.insert(4, "verdict", np.where(clear & ~survivors, np.where(ahead, "better", "worse"), "can't tell"))
@@ -74,7 +72,7 @@ def verdicts(groups: list[Group], pairs: list[tuple[int, int]], family: int | No
 
 
 def effects(groups: list[Group], settings: list[str], baselines: Mapping[str, Any]) -> pd.DataFrame:
-    """Each value of each setting against its baseline or lowest, per task and algorithm, pooled over everything else."""
+    """Each value of each setting against its baseline or lowest, per task and algorithm, pooled over the rest."""
     levels: list[Group] = []
     pairs, rows = [], []
     for (task, alg), members in split(groups, lambda group: (group.task, group.runs[0].alg)).items():

@@ -33,10 +33,8 @@ class Memory(Stateful):
         """The context of the next step in the same episode. Rewards are squashed, since their scale is unknown."""
         context = np.zeros((len(rewards), self.context.shape[1]), np.float32)
         if context.shape[1] > 1:
-            context[:, 1:-1], context[:, -1] = (
-                self._action_features(actions),
-                np.sign(rewards) * np.log1p(np.abs(rewards)),
-            )
+            context[:, 1:-1] = self._action_features(actions)
+            context[:, -1] = np.sign(rewards) * np.log1p(np.abs(rewards))
         return context
 
     def advance(self, actions: Array, rewards: Array, ended: Any) -> None:

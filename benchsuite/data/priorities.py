@@ -29,11 +29,9 @@ class Priorities(Stateful):
 
     def sample(self, fractions: Array) -> tuple[Array, Array]:
         """The places, and their priorities, at these fractions (from 0 to below 1) of the cumulative sum."""
-        places, remaining, rows = (
-            np.zeros(len(fractions), np.intp),
-            fractions * self.levels[-1].sum(),
-            np.arange(len(fractions)),
-        )
+        places = np.zeros(len(fractions), np.intp)
+        remaining = fractions * self.levels[-1].sum()
+        rows = np.arange(len(fractions))
         for level in reversed(self.levels):
             children = level.reshape(-1, FAN)[places]
             sums = children.cumsum(1)

@@ -127,10 +127,8 @@ class ReplayBuffer(Stateful):
             frames: Array = self._frames[steps % self._size, envs]
         else:
             frames = np.empty((*steps.shape, len(self._images)), np.float32)
-            frames[..., self._images], frames[..., ~self._images] = (
-                self.get("pixels", steps, envs),
-                self.get("numbers", steps, envs),
-            )
+            frames[..., self._images] = self.get("pixels", steps, envs)
+            frames[..., ~self._images] = self.get("numbers", steps, envs)
         return frames.reshape(len(steps), self._stack * len(self._images))
 
     def outcomes(self, steps: Array, envs: Array, gamma: float, n: int, clip: bool = False) -> Outcomes:

@@ -99,10 +99,8 @@ class ActionLayout:
         self.size = math.prod(self.shape)
         self.feature_size = int(space.n) if isinstance(space, spaces.Discrete) else self.size
         if isinstance(space, spaces.Box):
-            low, high = (
-                np.where(_bounded(space), space.low, -1).astype(float),
-                np.where(_bounded(space), space.high, 1).astype(float),
-            )
+            low = np.where(_bounded(space), space.low, -1).astype(float)
+            high = np.where(_bounded(space), space.high, 1).astype(float)
             self._center, self._radius = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:

@@ -116,10 +116,10 @@ class VectorEnv:
     def state_dict(self) -> dict[str, Any]:
         if self.recent:
             self.history = np.concatenate([self.history, np.stack(self.recent)])
-            self.history, self.recent = (
-                self.history[len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :],
-                [],
-            )
+            self.history = self.history[
+                len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :
+            ]
+            self.recent = []
         own = [self.simulator.own_state(index) for index in self.everyone]
         arrays = {name: getattr(self, name).copy() for name in ("episodes", "lengths", "returns", "observations")}
         return {

@@ -18,6 +18,7 @@ from benchsuite.runs.directory import policy_path
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
+    value = int(value) if isinstance(value, float) and value.is_integer() else value  # such as 1e3
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise BadInput(f"{name} must be a whole number from {least}, not {value!r}.")
     return int(value)
@@ -29,12 +30,10 @@ class Planner:
     def __init__(
         self, overrides: Mapping[str, Any], name: str | None, use_yaml: bool, depends_on: Any, callbacks: Any
     ) -> None:
-        self.overrides, self.name, self.use_yaml, self.callbacks = (
-            nest(overrides),
-            name,
-            use_yaml,
-            check_callbacks(callbacks),
-        )
+        self.overrides = nest(overrides)
+        self.name = name
+        self.use_yaml = use_yaml
+        self.callbacks = check_callbacks(callbacks)
         self.files = tuple(
             Path(path).absolute()
             for path in ([depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on)

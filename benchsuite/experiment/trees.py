@@ -23,7 +23,7 @@ def merge(*layers: Mapping[str, Any]) -> Tree:
 
 
 def nest(values: Mapping[str, Any]) -> Tree:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`, at every depth."""
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Keys inside values, such as an env's own dicts, stay as they are."""
     branches = []
     for key, value in values.items():
         if not isinstance(key, str):
@@ -32,8 +32,6 @@ def nest(values: Mapping[str, Any]) -> Tree:
             value = value.model_dump(exclude_unset=True)
         if isinstance(value, np.generic):
             value = value.item()
-        if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
-            value = nest(value)
         for part in reversed(key.split(".")):
             value = {part: value}
         branches.append(value)

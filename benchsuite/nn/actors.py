@@ -96,11 +96,9 @@ class GreedyActor(Actor):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         architecture = blueprint.architecture
-        self.noise_size, self.dueling, self.atoms = (
-            spaces.flatdim(blueprint.actions.space),
-            architecture["dueling"],
-            architecture["atoms"],
-        )
+        self.noise_size = spaces.flatdim(blueprint.actions.space)
+        self.dueling = architecture["dueling"]
+        self.atoms = architecture["atoms"]
         self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
         lowest, highest = architecture["value_range"]
         self.register_buffer("support", torch.linspace(lowest, highest, self.atoms))

@@ -104,11 +104,9 @@ class Trainer:
             transition = envs.step(actions)
             stepped = clock()
             algorithm.observe(observations, actions, transition)
-            acting, stepping, learning = (
-                acting + acted - learnt,
-                stepping + stepped - acted,
-                learning - stepped + (learnt := clock()),
-            )
+            acting = acting + acted - learnt
+            stepping = stepping + stepped - acted
+            learning = learning - stepped + (learnt := clock())
             report()
 
         episodes = sorted(episode for part in self.ranks.all(envs.take_finished()) for episode in part)

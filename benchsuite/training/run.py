@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchsuite.data.ranks import Ranks
 from benchsuite.experiment.variant import Variant
@@ -43,6 +44,8 @@ def make_run(
         # The user's process, in the in-process mode, gets its threads back.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # threads would change the last bits of sums
+            stack.enter_context(threadpool_limits(1, "blas"))
         if variant.settings.device == "cuda":  # so that runs repeat there too
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)

@@ -167,10 +167,8 @@ class Canvas:
             box = holder.legend(handles, ["."] * len(texts)) if texts else None
         else:
             # The legend carries the caption as its title, so that the layout makes room for both.
-            width, longest = (
-                self.figure.get_figwidth(),
-                max((len(line) for text in texts for line in text.splitlines()), default=1),
-            )
+            width = self.figure.get_figwidth()
+            longest = max((len(line) for text in texts for line in text.splitlines()), default=1)
             columns = max(1, min(len(texts), int(width / (0.06 * longest + 0.6))))
             caption = literal(caption, int(width * 18))
             box = self.figure.legend(

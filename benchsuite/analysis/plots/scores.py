@@ -22,10 +22,8 @@ BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
 def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> list[Axes]:
     """Panels with a labelled row for each of `rows`, from the top."""
     texts = [literal(row, 80) for row in rows]
-    widest, tallest = (
-        max(len(line) for text in texts for line in text.splitlines()),
-        max(text.count("\n") + 1 for text in texts),
-    )
+    widest = max(len(line) for text in texts for line in text.splitlines())
+    tallest = max(text.count("\n") + 1 for text in texts)
     panels = canvas.panels(titles, 3.4, 0.8 + (0.08 + 0.14 * tallest) * len(rows), 0.07 * widest, share_rows=True)
     for panel in panels:
         panel.set_yticks(range(len(rows)), texts)

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from benchsuite.errors import BadInput
 LARGEST_FILE = 1 << 30
 HEADER_WITHIN = 50  # lines
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "-nan", "none", "null", "-")
+COMMENT = re.compile(r"#($|[\s{#])")  # but not a spreadsheet's #N/A
 GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 Line = tuple[int, list[str]]
@@ -29,7 +31,7 @@ class TextTable:
         if path.stat().st_size > LARGEST_FILE:
             raise BadInput(f"{path} is larger than the limit of 1 GiB.")
         try:
-            text = path.read_text("utf-8-sig")
+            text = unicodedata.normalize("NFKC", path.read_text("utf-8-sig"))
         except UnicodeDecodeError:
             raise BadInput(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         self.complete = text.endswith("\n")
@@ -52,7 +54,7 @@ class TextTable:
         self.lines = [
             (number, cells)
             for number, cells in rest
-            if any(cells) and not cells[0].startswith("#") and list(map(canonical, cells[:2])) != names[:2]
+            if any(cells) and not COMMENT.match(cells[0]) and list(map(canonical, cells[:2])) != names[:2]
         ]
         for number, cells in self.lines:
             if any(cells[len(names) :]):

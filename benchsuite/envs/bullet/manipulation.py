@@ -25,10 +25,8 @@ class Manipulation(Simulator):
         robot = self.stock[0].robot
         joints, parts = robot.ordered_joints, [robot.parts[name] for name in self.parts]
         self.column = {joint.joint_name: column for column, joint in enumerate(joints)}
-        self.arm, self.driven = (
-            robot.objects[robot.jdict[self.motors[0]].bodyIndex],
-            [robot.jdict[name].jointIndex for name in self.motors],
-        )
+        self.arm = robot.objects[robot.jdict[self.motors[0]].bodyIndex]
+        self.driven = [robot.jdict[name].jointIndex for name in self.motors]
         by_body = groupby(joints, lambda joint: joint.bodies[joint.bodyIndex])
         self.joints = [(body, [joint.jointIndex for joint in group]) for body, group in by_body]
         self.links = [(part.bodies[part.bodyIndex], part.bodyPartIndex) for part in parts]
