@@ -28,3 +28,5 @@ families:
 envs:
   CartPole-v1:
     value_range: [0, 100]
+    n_step: 8  # the cart drifts off the track slowly, which short returns are late to see
+    dueling: true
