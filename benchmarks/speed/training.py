@@ -180,7 +180,7 @@ def main() -> None:
         )
         for peer, theirs in medians.items():
             ratio, target = ours["speed"] / theirs["speed"], work.targets[peer]
-            missed |= ratio < target
+            missed |= bool(ratio < target)
             print(
                 f"  {peer} {theirs['speed']:,.0f} steps/s, warm-up {theirs['warm_up']:.1f} s: "
                 f"{ratio:.1f}x (target {target}x)",

@@ -54,7 +54,7 @@ class Experiment:
         try:
             yield
         except BadInput as error:
-            words = {word.strip("'\".,:") for word in str(error).split("Did you mean")[0].split()}
+            words = {word.strip("'\".,:") for word in str(error).split("Did you mean")[0].split()} - {"settings"}
             # The longest match is the most telling: 'actor.lr' rather than 'ppo'.
             matches = {
                 path: max(map(len, words & set(_words(document))), default=0)
