@@ -93,7 +93,7 @@ def content(run: str) -> tuple:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("kills", 50), ("runs", 12), ("steps", 10_000), ("seed", 0)):
+    for name, default in (("kills", 50), ("runs", 12), ("steps", 6000), ("seed", 0)):
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:

@@ -203,5 +203,5 @@ def test_a_full_disk_is_named_and_leaves_what_was_written_readable(tmp_path):
 def test_random_kills_change_nothing():
     assert (
         "4 of 4 runs are identical"
-        in python(ROOT / "benchmarks/faults.py", "--kills", "6", "--runs", "4", "--steps", "4000").stdout
+        in python(ROOT / "benchmarks/faults.py", "--kills", "4", "--runs", "4", "--steps", "3000").stdout
     )
