@@ -55,7 +55,9 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def victims(scheduler: psutil.Process) -> dict[str, list[psutil.Process]]:
-    workers = [child for server in scheduler.children() for child in server.children()]
+    """Of processes that are making runs, not those that `compile` starts."""
+    children = [child for server in scheduler.children() for child in server.children()]
+    workers = [child for child in children if any(file.path.endswith("output.log") for file in child.open_files())]
     ranks = [process for launcher in workers for process in launcher.children(recursive=True) if not process.children()]
     return {"scheduler": [scheduler], "worker": workers, "rank": ranks}
 

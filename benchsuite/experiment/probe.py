@@ -60,7 +60,12 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
             tasks[key] = Task(
-                name, _look_or_explain, {"code": code, "kwargs": kwargs}, output="/dev/null", preload=(__name__,)
+                name,
+                _look_or_explain,
+                {"code": code, "kwargs": kwargs},
+                output="/dev/null",
+                retries=1,
+                preload=(__name__,),
             )
         return tasks[key]
 
