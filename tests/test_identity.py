@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from gymnasium.spaces import Box
 from support import fit_here, python, script
 from toys import Match
 
@@ -68,6 +69,13 @@ def test_sampling_a_space_does_not_change_it():
     before = Fingerprint(Match).value
     Match("MultiBinary").action_space.sample()
     assert Fingerprint(Match).value == before
+
+
+def test_printing_a_space_does_not_change_it_but_its_bounds_do():
+    space = Box(0, 1)
+    before = Fingerprint(space).value
+    str(space)
+    assert Fingerprint(space).value == before != Fingerprint(Box(0, 2)).value
 
 
 def test_only_settings_that_change_results_count():

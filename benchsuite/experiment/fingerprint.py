@@ -27,6 +27,7 @@ from benchsuite.envs.installed import is_installed
 from benchsuite.envs.source import loaded_spec
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+SPACE_CACHES = ("_np_random", "low_repr", "high_repr")  # filled when a space is first sampled or printed
 GENERATED = re.compile(r"__\w+__|_abc_\w+|_is_protocol|_(member|value2member|unhashable|hashable)\w+_")
 
 
@@ -104,8 +105,8 @@ class Fingerprint:
             return seed if isinstance(seed, int) and seed < 2**64 else None
         if isinstance(value, np.random.RandomState | random.Random):
             return None
-        if isinstance(value, gymnasium.Space):  # sampling one gives it a generator
-            return self._walk({name: item for name, item in vars(value).items() if name != "_np_random"})
+        if isinstance(value, gymnasium.Space):
+            return self._walk({name: item for name, item in vars(value).items() if name not in SPACE_CACHES})
         if isinstance(value, BaseModel):
             return self._walk(dict(value))
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
