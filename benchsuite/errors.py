@@ -24,6 +24,11 @@ class NotFinite(ArithmeticError):
     """A NaN or an infinity turned up in a run."""
 
 
+def last_line(error: str) -> str:
+    """Of a traceback, the line that names the exception."""
+    return error.strip().splitlines()[-1]
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists the names if none is near."""
     names = {option.lower(): option for option in known}

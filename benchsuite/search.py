@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from benchsuite.errors import BadInput, RunsFailed
+from benchsuite.errors import BadInput, RunsFailed, last_line
 from benchsuite.experiment.plan import whole_number
 from benchsuite.runs.progress import read_rows
 from benchsuite.sweep import RunTask
@@ -193,7 +193,7 @@ def value_of(task: RunTask) -> float:
     status = task.run.recorded_status()
     rows = read_rows(task.run.progress_file)[: task.pause_at]
     if status["status"] != "done" and (task.pause_at is None or len(rows) < task.pause_at):
-        if status["status"] == "failed" and "NotFinite" in status["error"].strip().splitlines()[-1]:
+        if status["status"] == "failed" and "NotFinite" in last_line(status["error"]):
             return -math.inf
         # Anything else may not happen again, and the outcome must not depend on it.
         raise RunsFailed(

@@ -18,7 +18,7 @@ from benchsuite.analysis.groups import Group, split
 from benchsuite.analysis.plots.canvas import COLORS
 from benchsuite.analysis.run import load_curves
 from benchsuite.analysis.tables import cell_text
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.files import write_whole
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ def write_report(results: "Results", path: Path, references: References | None) 
         ],
         tables=[(title, caption, list(table.columns), _rows(table)) for title, caption, table in tables],
         failures=failures,
+        last_line=last_line,
         provenance=_provenance(results),
         data={
             "palette": COLORS,

@@ -4,6 +4,7 @@ from collections import Counter
 
 from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import load_curves
+from benchsuite.errors import last_line
 
 MOST_LINES = 40
 
@@ -18,7 +19,7 @@ def describe_status(results: Results) -> str:
     lines = []
     for run in notable[:MOST_LINES]:
         steps = list((run.curve or {}).get("steps", [])[-1:])
-        error = f": {run.details['error'].strip().splitlines()[-1]}" if run.details.get("error") else ""
+        error = f": {last_line(run.details['error'])}" if run.details.get("error") else ""
         reached = f" at {steps[0]:,.0f} steps" if steps else ""
         lines.append(f"{run.status:8} {run.env}/{run.alg}/{run.variant}/seed_{run.seed}{reached}{error}")
     lines += [f"... and {len(notable) - MOST_LINES} more"] if len(notable) > MOST_LINES else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from benchsuite.envs.simulator import observation_layout
 from benchsuite.envs.spaces import action_kind
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
 from benchsuite.scheduling import Scheduler, Task
@@ -77,9 +77,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
     outcomes = dict(zip(tasks.values(), scheduler.run()))
     for outcome in outcomes.values():
         if outcome.error:
-            raise BadInput(
-                f"The env {outcome.id} can't be made: {outcome.error.strip().splitlines()[-1]}\n\n{outcome.error}"
-            )
+            raise BadInput(f"The env {outcome.id} can't be made: {last_line(outcome.error)}\n\n{outcome.error}")
         if isinstance(outcome.value, str):
             raise BadInput(f"{outcome.id}: {outcome.value}")
     for training, evaluation in wanted.values():

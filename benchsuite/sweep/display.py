@@ -13,6 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from benchsuite.errors import last_line
 from benchsuite.scheduling import Observer, Outcome, Task
 from benchsuite.sweep.tasks import RunTask
 
@@ -104,7 +105,7 @@ class Display(Observer):
     def requeued(self, task: Task, error: str | None) -> None:
         self.advance(self.active.pop(task, _Active(1)), 0, timed=True)
         if error:
-            self.say(f"{task.id}: {error.strip().splitlines()[-1]} Trying again.")
+            self.say(f"{task.id}: {last_line(error)} Trying again.")
         elif task not in self.waiting:
             self.waiting.add(task)
             self.say(f"{task.id}: another sweep is making this run. Waiting for it.")
@@ -117,7 +118,7 @@ class Display(Observer):
             return None
         detail = ""
         if outcome.error:
-            error = outcome.error.strip().splitlines()[-1]
+            error = last_line(outcome.error)
             detail = ", as above" if error in self.errors else f": {error}"
             self.errors.add(error)
         elif isinstance(task, RunTask) and task.pause_at and outcome.status == "done":

@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchsuite.analysis.tables import output_path
 from benchsuite.envs.source import export_registry, resolve_env
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.defaults import validate
 from benchsuite.experiment.plan import whole_number
@@ -118,7 +118,7 @@ def play_back(
     frames = []
     for saved, task, outcome in zip(policies, tasks, make_scheduler(1 if window else None, tasks).run()):
         if outcome.error:
-            kind, _, message = outcome.error.strip().splitlines()[-1].partition(": ")
+            kind, _, message = last_line(outcome.error).partition(": ")
             raise BadInput(
                 message if kind.endswith("BadInput") else f"The policy of {saved.run} can't be played.\n{outcome.error}"
             )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.claims import Claim, Claimed
 from benchsuite.scheduling import Outcome, Scheduler, Task
 from benchsuite.sweep.display import Display
@@ -74,7 +74,7 @@ def run_sweep(
 
 def kind_of(error: str) -> str:
     """An error's last line, without what differs between runs of one fault."""
-    return re.sub(r"'/[^']*'|0x[0-9a-f]+", "", error.strip().splitlines()[-1])
+    return re.sub(r"'/[^']*'|0x[0-9a-f]+", "", last_line(error))
 
 
 def describe_failures(outcomes: list[Outcome], total: int) -> str | None:

@@ -57,7 +57,7 @@ class RunTask(Task):
     def locate(self, locator: Locator) -> None:
         folder = locator.find(self.log_dir, self.variant)
         self.run = RunDirectory(folder / f"seed_{self.seed}")
-        self.id, self.output = "/".join(self.run.path.parts[-4:]), f"{self.run.path}/output.log"
+        self.id, self.output = "/".join(self.run.path.parts[-4:]), self.run.output_file
         self.recorded = (
             self.run.recorded_status() if folder in locator.existing else {"status": "queued", "attempts": 0}
         )
