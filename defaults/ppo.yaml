@@ -30,11 +30,12 @@ families:
     scale_rewards: false
     clip_rewards: true
     shared_layers: true
+    value_weight: 0.5
     clip_ratio: 0.1
     entropy_bonus: 0.01
     encoder: {features: 512}
     actor: {hidden_sizes: [], lr: 2.5e-4, epsilon: 1e-5, passes: 4, mini_batches: 4}
-    critic: {hidden_sizes: [], lr: 1.25e-4, epsilon: 1e-5, passes: 2, mini_batches: 4, anneal_lr: true, max_grad_norm: 0.5}
+    critic: {hidden_sizes: []}
 
 envs:
   CartPole-v1:

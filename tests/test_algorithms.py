@@ -31,6 +31,7 @@ LSTM = {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_la
 CASES = {
     "ppo": ("ppo", ON | BOX),
     "ppo multidiscrete": ("ppo", ON | {"env_kwargs": {"actions": "MultiDiscrete"}, "shared_layers": True}),
+    "ppo joint": ("ppo", ON | LSTM | {"shared_layers": True, "value_weight": 0.5}),
     "ppo lstm": ("ppo", ON | LSTM),
     "iwpg": ("iwpg", ON | {"env_kwargs": {"actions": "MultiBinary"}, "target_kl": 0.005, "advantage": "vtrace"}),
     "npg": ("npg", ON | BOX | {"noise": "annealed"}),
@@ -270,7 +271,21 @@ def test_cuda_without_a_gpu_is_refused():
         Model("ppo", Match).compile(device="cuda", in_process=True)
 
 
-@pytest.mark.skipif(not (visible_gpus() and torch.cuda.is_available()), reason="needs a GPU")
+needs_a_gpu = pytest.mark.skipif(not (visible_gpus() and torch.cuda.is_available()), reason="needs a GPU")
+
+
+@needs_a_gpu
+@pytest.mark.parametrize("alg", ["ppo", "trpo", "dqn"])
+def test_cuda_resumes_a_cnn_exactly_and_its_policy_loads_on_the_cpu(alg):
+    options = {"device": "cuda"} | ({"warmup_steps": 40} if alg == "dqn" else {})
+    with pytest.raises(RunsFailed, match="power cut"):
+        fit_here(alg, Picture, "broken", callbacks=Crash(3), **options)
+    whole, resumed = (fit_here(alg, Picture, folder, **options).runs.path[0] for folder in ("whole", "broken"))
+    assert record(whole) == record(resumed)
+    assert Picture().action_space.contains(load_policy(whole).act(Picture().reset(seed=0)[0]))
+
+
+@needs_a_gpu
 @every_case
 def test_cuda_gives_the_update_of_the_cpu(case):
     cpu, cuda = (

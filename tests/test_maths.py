@@ -234,6 +234,30 @@ def test_the_natural_step_solves_the_fisher_system_at_the_given_size():
     assert (vector - before).numpy() == approx(direction * math.sqrt(0.04 / (direction @ gradient)), abs=1e-4)
 
 
+@pytest.mark.parametrize("actions", ["Box", "MultiDiscrete", "MultiBinary"])
+def test_the_fisher_product_is_that_of_the_kl_divergences_hessian(actions):
+    algorithm = build(NPG, Match(actions), steps_per_epoch=64, cg_damping=0, actor={"hidden_sizes": [5, 4]})
+    weights = algorithm.actor_learner.weights
+    weights.vector.normal_(0, 0.5, generator=torch.Generator().manual_seed(0))
+    batch, direction = collect(algorithm, Match, actions=actions), np.sin(np.arange(len(weights.vector)))
+    kl = algorithm.old_policy(batch).kl(algorithm.current_policy(batch)).mean()
+    slope = torch.cat(weights.gradient(kl, create_graph=True)).dot(torch.tensor(direction).float())
+    assert algorithm.fisher_product(direction) == approx(torch.cat(weights.gradient(slope)).numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_joint_step_descends_the_weighted_sum_of_both_losses(shared):
+    actor = {"optimizer": "sgd", "lr": 0.1, "passes": 1}
+    algorithm = box_agent(A2C, shared_layers=shared, value_weight=0.3, actor=actor)
+    batch, weights = collect(algorithm, Match, actions="Box"), algorithm.actor_learner.weights
+    log_probs, values = algorithm.current_policy(batch).log_prob(batch.actions), algorithm.critic(batch.observations)
+    loss = -(log_probs * batch.advantages).mean() + 0.3 * (values[:, 0] - batch.returns).square().mean()
+    expected, head = weights.vector - 0.1 * torch.cat(weights.gradient(loss)), algorithm.critic.head.weight.clone()
+    A2C.update(algorithm)
+    torch.testing.assert_close(weights.vector, expected)
+    assert not torch.equal(head, algorithm.critic.head.weight)
+
+
 def test_the_line_search_shrinks_a_step_into_the_trust_region_or_gives_up():
     algorithm = box_agent(
         TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, target_kl=0.01, line_search_decay=0.5

@@ -221,3 +221,15 @@ def test_r2d1_unrolls_from_stored_states_as_acting_did():
     ahead = np.where(buffer.get("ended", *learned), 1, 2)
     assert table["next_state"] == approx(buffer.get("state", learned[0] + ahead, learned[1]), abs=1e-5)
     assert set(ahead) == {1, 2} and not table["next_context"][:, 0].any()
+
+
+def test_the_share_of_random_actions_falls_on_schedule():
+    schedule = {"total_steps": 600_000, "warmup_steps": 100_000, "exploration_fraction": 0.75, "final_epsilon": 0.1}
+    algorithm = build(DQN, Match(), num_envs=2000, steps_per_epoch=2000, buffer_size=1, **schedule)
+    observations, shares = np.ones((2000, 2), np.float32), []
+    algorithm.start_epoch(1)
+    greedy = algorithm.policy.decide(observations).copy()
+    for algorithm.steps in range(0, 600_000, 2000):
+        shares.append(2 * (algorithm.act(observations) != greedy).mean())  # half the random actions are the greedy one
+    expected = [1 if step < 50 else max(0.1, 1 - 0.9 * step / 225) for step in range(300)]
+    assert np.reshape(shares, (30, 10)).mean(1) == approx(np.reshape(expected, (30, 10)).mean(1), abs=0.03)

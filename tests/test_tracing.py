@@ -39,17 +39,39 @@ def accumulating(x):
     ],
 )
 def test_values_and_gradients_follow_new_inputs(function):
+    check_replay(function, (4, 3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.linear(x, x[:128] / 16, x[0]).tanh() + (x.T @ x / 128).relu()[0],
+        lambda x: (100 * x).tanh().detach() + (100 * x).sigmoid().detach() + x.sigmoid() * x.T.exp().T / 9,
+        lambda x: x.clone().tanh_().clone().relu_() + x.double().tanh().float() + x.long().exp().clamp(max=1),
+        lambda x: x.view(-1, 2).log_softmax(1) + x.view(-1, 2, 1).sum(1),
+    ],
+)
+def test_large_arrays_give_the_same(function):
+    check_replay(function, (160, 128))
+
+
+def test_tanh_is_as_close_as_the_manual_says():
+    x = torch.linspace(-20, 20, 1_000_001)
+    assert np.abs(tracing.make_program(x.tanh)() - np.tanh(x.double().numpy())).max() < 2e-7
+
+
+def check_replay(function, shape):
     torch.manual_seed(0)
-    x = torch.zeros(4, 3, requires_grad=True)
+    x = torch.zeros(shape, requires_grad=True)
 
     def both():
         value = function(x)
-        return torch.cat([value.flatten(), *torch.autograd.grad(value.square().sum(), x)[0]])
+        return torch.cat([value.flatten(), torch.autograd.grad(value.square().sum(), x)[0].flatten()])
 
     program = replay(tracing.record(both))
     for _ in range(3):
         x.detach().normal_()
-        assert program() == pytest.approx(both().detach().numpy(), rel=1e-4, abs=1e-5)
+        np.testing.assert_allclose(program(), both().detach().numpy(), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,9 @@ class ActorCritic(OffPolicy):
         values: list[Tensor] = [critic(observations, actions).squeeze(1) for critic in critics]
         return reduce(lambda first, second: torch.where(first < second, first, second), values)
 
-    def explore(self, observations: Array, warming_up: bool) -> Array:
+    def explore(self, observations: Array) -> Array:
         ranks = self.ranks
-        if warming_up:
+        if self.steps < self._random_steps:
             return self._exploration.uniform(-1, 1, (ranks.num_envs, self.policy.actions.size))[ranks.envs].astype(
                 "float32"
             )

@@ -52,6 +52,7 @@ class Algorithm(Stateful, ABC):
         """Env steps that all ranks have taken."""
         self.progress = 0.0
         """The share of the run that was over at the previous update. Schedules follow it."""
+        self._last_step = self.settings.epochs * self.settings.epoch_steps
         self._initializer = Initializer(self.settings.initialization, derive_seed(setup.seed, "weights"))
         self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.traced, self.settings.device)
         self._actor: Any = self.policy.actor
@@ -65,7 +66,7 @@ class Algorithm(Stateful, ABC):
         return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
 
     def advance_schedules(self) -> None:
-        self.progress = self.steps / (self.settings.epochs * self.settings.epoch_steps)
+        self.progress = self.steps / self._last_step
 
     def start_epoch(self, epoch: int) -> None:
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
@@ -155,9 +156,7 @@ class Learner(Stateful):
         self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network
     ) -> None:
         self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.users_namespaces())
-        self.optimizer = OPTIMIZERS[network.optimizer](
-            weights.vector, network.epsilon, network.max_grad_norm, algorithm.traced
-        )
+        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm)
         self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
 
     def evaluate(self, rows: Rows) -> tuple[NDArray[np.float32], float]:

@@ -1,5 +1,7 @@
 """Deep Q-learning (https://www.nature.com/articles/nature14236), with Rainbow's parts as settings (https://arxiv.org/abs/1710.02298)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from torch import Tensor
 
@@ -57,17 +59,24 @@ class DQN(OffPolicy):
     def _objective(self, batch: Batch) -> Tensor:
         return self.critic_loss(batch) * batch.importance if self.priorities else self.critic_loss(batch)
 
-    def explore(self, observations: Array, warming_up: bool) -> Array:
+    def start_epoch(self, epoch: int) -> None:
+        super().start_epoch(epoch)
+        self._noise = self._exploration_noise()
+
+    def _exploration_noise(self) -> Iterator[Array]:
+        """Each coming step's noise. It is drawn for many at once, since that costs little more than for one."""
         settings, ranks = self.settings, self.ranks
-        epsilon = (
-            1
-            if warming_up
-            else max(
-                settings.final_epsilon, 1 - (1 - settings.final_epsilon) * self.progress / settings.exploration_fraction
+        while True:
+            steps = self.steps + ranks.num_envs * np.arange(128)
+            fall = (1 - settings.final_epsilon) * steps / (self._last_step * settings.exploration_fraction)
+            epsilon = np.where(steps < self._random_steps, 1, np.maximum(settings.final_epsilon, 1 - fall))
+            shape = len(steps), ranks.num_envs, self._actor.noise_size
+            yield from self._actor.noise(self._exploration, shape, epsilon[:, None, None])[:, ranks.envs].astype(
+                np.float32
             )
-        )
-        noise = self._actor.noise(self._exploration, (ranks.num_envs, self._actor.noise_size), epsilon)
-        return self.policy.decide(observations, noise[ranks.envs], self.memory)
+
+    def explore(self, observations: Array) -> Array:
+        return self.policy.decide(observations, next(self._noise), self.memory)
 
     def _places(self, steps: Array | int, envs: Array) -> Array:
         places: Array = steps % self.buffer.kept_steps * self.ranks.local_envs + envs

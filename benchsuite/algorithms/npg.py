@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd import grad
 
 from benchsuite.algorithms.base import Setup
 from benchsuite.algorithms.iwpg import IWPG
@@ -42,9 +43,21 @@ class NPG(IWPG):
         self._fisher_rows = by_step[:: self.settings.fisher_stride].ravel()
 
     def _kl_hessian_product(self, batch: Batch, row_weights: Tensor) -> Tensor:
-        weights = self.actor_learner.weights
-        kl = self.old_policy(batch).kl(self.current_policy(batch)).dot(row_weights)
-        return torch.cat(weights.gradient(torch.cat(weights.gradient(kl, create_graph=True)).dot(self._direction)))
+        """At the old policy the KL divergence has no slope, so the network counts only by its Jacobian J.
+
+        That leaves J' H J v, where H is the Hessian in the network's outputs: half the work of two backward passes.
+        """
+        weights, outputs = self.actor_learner.weights, self._actor.network.on(batch)
+
+        def along_direction(scalar: Tensor) -> Tensor:
+            return torch.cat(weights.gradient(scalar, create_graph=True)).dot(self._direction)
+
+        free = outputs.detach().requires_grad_()
+        (change,) = grad(along_direction((outputs * free).sum()), free, retain_graph=True)  # J v, whatever `free` holds
+        kl = self.old_policy(batch).kl(self._actor.distribution(free)).dot(row_weights)
+        slope = (grad(kl, free, create_graph=True)[0] * change).sum() + along_direction(kl)  # the latter for log_std
+        (bent,) = grad(slope, free, retain_graph=True)
+        return torch.cat(weights.gradient((outputs * bent).sum() + slope))
 
     def fisher_product(self, direction: Vector) -> Vector:
         self._direction.copy_(torch.from_numpy(direction))

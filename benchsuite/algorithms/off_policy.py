@@ -20,7 +20,7 @@ class OffPolicy(Algorithm):
     settings: OffPolicySettings
 
     @abstractmethod
-    def explore(self, observations: Array, warming_up: bool) -> Array:
+    def explore(self, observations: Array) -> Array:
         """Actions for this rank's envs. Noise is drawn for the envs of all ranks."""
 
     @abstractmethod
@@ -46,6 +46,7 @@ class OffPolicy(Algorithm):
         self.table = Table(self.ranks, self.traced, settings.device, settings.sequence_length)
         self.updates = self.logged_updates = self.rounds = 0
         self.segment_epochs = -(-self.buffer.kept_steps * settings.num_envs // settings.epoch_steps)
+        self._random_steps = 0 if settings.init_from else settings.warmup_steps
         self._batch = np.arange(settings.batch_size)
         self._own = self._batch  # the places in the global batch of this rank's rows
 
@@ -53,7 +54,7 @@ class OffPolicy(Algorithm):
         self._recalled = (
             {"context": self.memory.context.copy(), "state": self.memory.state.copy()} if self.memory else {}
         )
-        return self.explore(observations, self.steps < self.settings.warmup_steps and not self.settings.init_from)
+        return self.explore(observations)
 
     def observe(self, observations: Array, actions: Array, transition: Transition) -> None:
         super().observe(observations, actions, transition)
@@ -79,9 +80,8 @@ class OffPolicy(Algorithm):
     def draw(self) -> tuple[Array, Array]:
         """The steps and local envs of this rank's share of a uniform batch. All ranks draw the same one."""
         sampleable, ranks = self.buffer.sampleable(), self.ranks
-        steps, envs = np.divmod(
-            self._sampling.integers(len(sampleable) * ranks.num_envs, size=len(self._batch)), ranks.num_envs
-        )
+        places = self._sampling.random(len(self._batch)) * (len(sampleable) * ranks.num_envs)  # `integers` is slower
+        steps, envs = np.divmod(places.astype(np.intp), ranks.num_envs)
         if ranks.size > 1:
             self._own = (envs // ranks.local_envs == ranks.rank).nonzero()[0]
             steps, envs = steps[self._own], envs[self._own] % ranks.local_envs

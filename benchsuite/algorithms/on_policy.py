@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchsuite.algorithms.base import Algorithm, Learner, Setup
 from benchsuite.data.advantages import Steps, generalized, vtrace
@@ -51,7 +51,7 @@ class OnPolicy(Algorithm):
         self.critic = Network(
             self.blueprint(settings.critic), 1, shared=actor.network if settings.shared_layers else None
         ).to(settings.device)
-        actor_weights, critic_weights = flatten(actor, self.critic)
+        weights = flatten(nn.ModuleList([actor, self.critic])) if settings.value_weight else flatten(actor, self.critic)
 
         steps, length = settings.update_steps // settings.num_envs, settings.sequence_length
         self._rollout = Rollout(steps, setup.observations.zeros(ranks.local_envs), setup.actions.size)
@@ -79,23 +79,37 @@ class OnPolicy(Algorithm):
             lambda batch: self.critic.states(batch.observations, batch.context, batch.critic_state, length), table
         )
         self._drift = RowMean(self._kl_and_entropy, table)
-        self.actor_learner = Learner(self, "actor", self._actor_objective, actor_weights, settings.actor)
-        self.critic_learner = Learner(
-            self, "critic", lambda batch: self.critic_loss(self._values(batch), batch), critic_weights, settings.critic
-        )
+        if settings.value_weight:
+            self.actor_learner = Learner(self, "joint", self._joint_objective, weights[0], settings.actor)
+        else:
+            self.actor_learner = Learner(self, "actor", self._actor_objective, weights[0], settings.actor)
+            self.critic_learner = Learner(
+                self, "critic", lambda batch: self.critic_loss(self._values(batch), batch), weights[1], settings.critic
+            )
 
     def _values(self, batch: Batch) -> Tensor:
         return self.critic.on(batch, "critic_state").squeeze(1)
 
-    def _actor_objective(self, batch: Batch) -> Tensor:
-        policy = self.current_policy(batch)
+    def _outputs_and_values(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Shared layers run once."""
+        features = self._actor.network.features(batch)
+        values = self.critic.head(features).squeeze(1) if self.settings.shared_layers else self._values(batch)
+        return self._actor.network.head(features), values
+
+    def _actor_objective(self, batch: Batch, policy: Distribution | None = None) -> Tensor:
+        policy = policy or self.current_policy(batch)
         loss = self.actor_loss(policy, batch)
         return loss - self.settings.entropy_bonus * policy.entropy() if self.settings.entropy_bonus else loss
 
+    def _joint_objective(self, batch: Batch) -> Tensor:
+        outputs, values = self._outputs_and_values(batch)
+        critics = self.settings.value_weight * self.critic_loss(values, batch)
+        return self._actor_objective(batch, self._actor.distribution(outputs)) + critics
+
     def _as_sampled(self, batch: Batch) -> Tensor:
-        outputs = self._actor.network.on(batch)
+        outputs, values = self._outputs_and_values(batch)
         log_probs = self._actor.distribution(outputs).log_prob(batch.actions)
-        return torch.cat([self._values(batch)[:, None], log_probs[:, None], outputs], 1)
+        return torch.cat([values[:, None], log_probs[:, None], outputs], 1)
 
     def _kl_and_entropy(self, batch: Batch, weights: Tensor) -> Tensor:
         policy = self.current_policy(batch)
@@ -132,10 +146,8 @@ class OnPolicy(Algorithm):
         if self.steps % settings.epoch_steps == 0:
             for name, value in zip(("loss/kl", "loss/entropy"), self.kl_and_entropy()):
                 self.log(name, value)
-        self.critic_learner.gradient.prepare()
-        for _ in range(settings.critic.passes):
-            for rows in self.mini_batches(settings.critic.mini_batches):
-                self.critic_learner.step(rows)
+        if not settings.value_weight:
+            self.update_critic()
         # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
         if settings.normalize_observations:
             self.policy.normalizer.update(self._rollout.observations.reshape(len(self._samples), -1), self.ranks)
@@ -149,6 +161,12 @@ class OnPolicy(Algorithm):
             if limit and passes < actor.passes and self.kl_and_entropy()[0] > limit:
                 break
         self.log("loss/actor_passes", passes)
+
+    def update_critic(self) -> None:
+        self.critic_learner.gradient.prepare()
+        for _ in range(self.settings.critic.passes):
+            for rows in self.mini_batches(self.settings.critic.mini_batches):
+                self.critic_learner.step(rows)
 
     def kl_and_entropy(self) -> list[float]:
         """Means over the rollouts of all ranks: KL(old policy || policy), and the policy's entropy."""

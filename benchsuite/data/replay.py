@@ -133,17 +133,23 @@ class ReplayBuffer(Stateful):
 
     def outcomes(self, steps: Array, envs: Array, gamma: float, n: int, clip: bool = False) -> Outcomes:
         """With `clip`, each reward counts by its sign."""
-        ahead = steps[:, None] + np.arange(n)
-        rewards, ended = self.get("rewards", ahead, envs[:, None]), self.get("ended", ahead, envs[:, None])
-        taken = np.where(ended.any(1), ended.argmax(1) + 1, n) if n > 1 else np.ones_like(steps)
-        total = ((np.sign(rewards) if clip else rewards) * (np.arange(n) < taken[:, None])) @ gamma ** np.arange(n)
-        last = steps + taken - 1
-        terminated, over = self.get("terminated", last, envs), self.get("ended", last, envs)
+        last, discounts = steps, gamma
+        if n > 1:
+            ahead = steps[:, None] + np.arange(n)
+            rewards, ended = self.get("rewards", ahead, envs[:, None]), self.get("ended", ahead, envs[:, None])
+            ended[:, -1] = True
+            later = ended.argmax(1)
+            last, discounts = steps + later, gamma ** (later + 1)
+            total = ((np.sign(rewards) if clip else rewards) * (ahead <= last[:, None])) @ gamma ** np.arange(n)
+        else:
+            total = np.sign(self.get("rewards", steps, envs)) if clip else self.get("rewards", steps, envs)
+        places = last % self._size, envs
+        alive, over = ~self._fields["terminated"][places], self._fields["ended"][places]
         reached = self.observations(last + ~over, envs)  # after a termination any observation will do
         frame = len(self._images)
-        for row in (over & ~terminated).nonzero()[0]:
+        for row in (over & alive).nonzero()[0].tolist():
             reached[row] = np.concatenate([reached[row, frame:], self._finals[last[row]][envs[row]]])
-        return Outcomes(total, gamma**taken * ~terminated, reached, last)
+        return Outcomes(total, discounts * alive, reached, last)
 
     def segment(self, steps: int) -> dict[str, Any]:
         """The newest `steps` steps, as far as the ring holds them."""

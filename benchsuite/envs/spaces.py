@@ -98,18 +98,21 @@ class ActionLayout:
         self.space, self.shape = space, space.shape or ()
         self.size = math.prod(self.shape)
         self.feature_size = int(space.n) if isinstance(space, spaces.Discrete) else self.size
+        self._start = start if np.any(start := getattr(space, "start", 0)) else None
+        self._box = space if isinstance(space, spaces.Box) else None
         if isinstance(space, spaces.Box):
             low = np.where(_bounded(space), space.low, -1).astype(float)
             high = np.where(_bounded(space), space.high, 1).astype(float)
             self._center, self._radius = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
-        """Rows of a network's actions as a batch of the env's."""
-        space, actions = self.space, actions.reshape(len(actions), *self.shape)
-        if isinstance(space, spaces.Box):
-            clipped: NDArray[Any] = np.minimum(np.maximum(actions * self._radius + self._center, space.low), space.high)
-            return clipped.astype(space.dtype, copy=False)
-        return np.asarray(actions + getattr(space, "start", 0), space.dtype)
+        """Rows of a network's actions as a new batch of the env's."""
+        actions = actions.reshape(len(actions), *self.shape)
+        if (box := self._box) is not None:
+            actions = np.minimum(np.maximum(actions * self._radius + self._center, box.low), box.high)
+        elif self._start is not None:
+            actions = actions + self._start
+        return actions.astype(self.space.dtype)
 
     def features(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Rows of a network's actions as a network's inputs."""

@@ -44,14 +44,19 @@ class VectorEnv:
         count = len(simulator.envs)
         self.simulator, self.seed, self.first_env, self.num_envs = simulator, seed, first_env, num_envs or count
         self.everyone = list(range(count))
-        self.limit = simulator.time_limit or np.iinfo(np.int64).max
         self.steps = 0  # of all ranks
-        self.episodes, self.lengths, self.returns = np.zeros(count, int), np.zeros(count, int), np.zeros(count)
+        self.episodes, self.returns = np.zeros(count, int), np.zeros(count)
+        self.starts = [0] * count  # `steps` when each open episode began
+        self.limit = (simulator.time_limit or math.inf) * self.num_envs
         self.info_names, self.info_sums = info_names, np.zeros((len(info_names), 2))
         self.finished: list[Episode] = []
         self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
         self.recent: list[NDArray[Any]] = []
         self.observations = self._reset(self.everyone)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return (self.steps - np.array(self.starts)) // self.num_envs
 
     def _reset(self, indices: list[int]) -> NDArray[Any]:
         seeds = [
@@ -79,8 +84,9 @@ class VectorEnv:
             values = [float(info[name]) for info in infos if name in info]
             sums += sum(values), len(values)
         self.returns += rewards
-        self.lengths += 1
-        ended = terminated | truncated | (self.lengths >= self.limit)
+        ended = terminated | truncated
+        if self.steps - min(self.starts) >= self.limit:
+            ended |= self.steps - np.array(self.starts) >= self.limit
         self.observations = reached
         if indices := ended.nonzero()[0].tolist():
             for index in indices:
@@ -89,10 +95,9 @@ class VectorEnv:
                     if infos
                     else {}
                 )
+                length = (self.steps - self.starts[index]) // self.num_envs
                 self.finished.append(
-                    Episode(
-                        self.steps, self.first_env + index, float(self.returns[index]), int(self.lengths[index]), info
-                    )
+                    Episode(self.steps, self.first_env + index, float(self.returns[index]), length, info)
                 )
             self._restart(indices)
         return Transition(rewards, terminated, ended, reached, self.observations)
@@ -100,7 +105,7 @@ class VectorEnv:
     def _restart(self, indices: list[int]) -> None:
         for index in indices:
             self.episodes[index] += 1
-            self.returns[index] = self.lengths[index] = 0
+            self.returns[index], self.starts[index] = 0, self.steps
         self.observations = self.observations.copy()
         self.observations[indices] = self._reset(indices)
 
@@ -135,7 +140,8 @@ class VectorEnv:
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
         """Bring every env back to the middle of its episode. Returns those that could not be, which start a new one."""
         self.steps, self.history, self.recent = state["steps"], state["history"], []
-        self.episodes, self.lengths, self.returns = (state[name].copy() for name in ("episodes", "lengths", "returns"))
+        self.episodes, self.returns = state["episodes"].copy(), state["returns"].copy()
+        self.starts = (self.steps - state["lengths"] * self.num_envs).tolist()
         self.observations = self._reset(self.everyone)
         lost = []
         for index, own in enumerate(state["own"]):

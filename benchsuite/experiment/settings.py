@@ -149,6 +149,12 @@ class OnPolicySettings(AlgorithmSettings):
     critic: OnPolicyNetwork = OnPolicyNetwork()
     recurrent: Recurrence = Recurrence()
     shared_layers: bool = Field(False, description="The critic uses, and also trains, the actor's hidden layers.")
+    value_weight: NonNegative = Field(
+        0,
+        description=(
+            "Above 0, the critic's loss joins the actor's with this weight, and `actor` says how both are trained."
+        ),
+    )
     rollout_steps: Count | None = Field(
         None, description="Env steps per update; by default an epoch. Epochs are rounded up to whole rollouts."
     )
@@ -201,6 +207,12 @@ class NPGSettings(OnPolicySettings):
     cg_iterations: Count = Field(10, description="Of the conjugate gradient method.")
     cg_damping: NonNegative = Field(0.1, description="Added to the diagonal of the Fisher matrix.")
     fisher_stride: Count = Field(1, description="Estimate the Fisher matrix on every n-th step.")
+
+    @model_validator(mode="after")
+    def _critic_is_apart(self) -> Self:
+        if self.value_weight:
+            raise ValueError("value_weight must be 0, since a natural gradient step can't train the critic")
+        return self
 
 
 class TRPOSettings(NPGSettings):

@@ -122,7 +122,9 @@ class GreedyActor(Actor):
     def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return (self.values(self.estimates(outputs)) + noise).argmax(1, keepdim=True)
 
-    def noise(self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: float = 0.05) -> NDArray[Any]:
+    def noise(
+        self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: NDArray[Any] | float = 0.05
+    ) -> NDArray[Any]:
         """With probability `epsilon`, a row gets random bonuses that drown its values."""
         draws = generator.random((*shape[:-1], shape[-1] + 1))
         bonuses: NDArray[Any] = draws[..., 1:] * (draws[..., :1] < epsilon) * 1e30

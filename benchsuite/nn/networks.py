@@ -82,14 +82,21 @@ class Network(nn.Module):
         outputs: Tensor = self.head(states[:, : self.width])
         return outputs
 
-    def on(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
-        """The outputs for a batch's samples, with or without a cell. `state` and `prefix` choose among its fields."""
+    def features(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
+        """The head's inputs for a batch's samples, with or without a cell.
+
+        `state` and `prefix` choose among its fields.
+        """
         observations = getattr(batch, f"{prefix}observations")
         if self.cell is None:
-            return self.forward(observations)
-        return self.read(
-            self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
-        )
+            features: Tensor = self.body(self.encoder(observations))
+            return features
+        states = self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
+        return states[:, : self.width]
+
+    def on(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
+        outputs: Tensor = self.head(self.features(batch, state, prefix))
+        return outputs
 
 
 class Weights:

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from benchsuite.nn.tracing.recording import Untraceable
@@ -18,9 +17,6 @@ from benchsuite.nn.tracing.recording import Untraceable
 Array = NDArray[Any]
 Calls = Iterator[Callable[[], Any]]
 KERNELS: dict[str, Callable[..., Calls]] = {}
-# Without AVX-512, torch multiplies all but tiny matrices up to three times faster than NumPy; with it, NumPy wins.
-# The choice follows the processor and never a timing, since it changes the last bits.
-TORCH_PRODUCTS_FROM = 64**3 if torch.backends.cpu.get_cpu_capability() == "AVX2" else math.inf
 
 
 def kernel(*names: str) -> Callable[[Callable[..., Calls]], Callable[..., Calls]]:
@@ -35,8 +31,16 @@ def call(function: np.ufunc, out: Array, *operands: Any) -> Callable[[], Any]:
     """Bind a ufunc. Python numbers become arrays now, because converting one costs as much as the call."""
     dtype = np.result_type(out, *operands)
     arrays = [operand if isinstance(operand, np.ndarray) else np.array(operand, dtype) for operand in operands]
-    if function in (np.maximum, np.minimum):  # these take `out` only by keyword, which is slower
-        return partial(function, *arrays, out=out)
+    # Operands of one shape take NumPy's short path, and `maximum` is vectorised only on that path.
+    arrays = [
+        array[(None,) * (out.ndim - array.ndim)] if array.ndim and array.size == out.size else array for array in arrays
+    ]
+    if function in (np.maximum, np.minimum):
+        arrays = [
+            array if isinstance(given, np.ndarray) else np.full_like(out, array, dtype)
+            for given, array in zip(operands, arrays)
+        ]
+        return partial(function, *arrays, out=out)  # these take `out` only by keyword
     return partial(function, *arrays, out)
 
 
@@ -106,9 +110,7 @@ KERNELS["masked_fill"] = lambda out, values, mask, value: where(out, mask, value
 
 @kernel("mm", "mv", "dot")
 def product(out: Array, first: Array, second: Array) -> Calls:
-    if out.ndim == 2 and min(*out.shape, len(second)) >= 16 and out.size * len(second) >= TORCH_PRODUCTS_FROM:
-        yield partial(torch.mm, torch.from_numpy(first), torch.from_numpy(second), out=torch.from_numpy(out))
-    elif out.flags.c_contiguous and out.ndim:  # less overhead than `matmul`, and a BLAS path for outer products
+    if out.flags.c_contiguous and out.ndim:  # less overhead than `matmul`, and a BLAS path for outer products
         yield partial(first.dot, second, out)
     else:
         yield partial(np.matmul, first, second, out)
@@ -131,6 +133,8 @@ def axes_of(values: Array, dims: Sequence[int] | int | None) -> tuple[int, ...]:
 def total(out: Array, values: Array, dims: Any = None, *_: Any) -> Calls:
     axes = axes_of(values, dims if isinstance(dims, list | int) else None)
     out = out.squeeze(axes) if out.ndim == values.ndim else out
+    if values.ndim == 3 and values.shape[2] == 1 and 2 not in axes:
+        values, out = values[..., 0], out[..., 0]
     if values.ndim == 2 and len(axes) == 1 and values.dtype == out.dtype and values.dtype.kind == "f":
         # NumPy reduces short axes slowly; a product with ones is several times faster.
         ones = np.ones(values.shape[axes[0]], values.dtype)
@@ -177,7 +181,10 @@ def reduced(values: Array, dim: int) -> Array:
 @kernel("log_softmax")
 def log_softmax(out: Array, values: Array, dim: int, _: bool) -> Calls:
     scratch, column = np.empty_like(out), reduced(out, dim)
-    yield partial(np.maximum.reduce, values, dim, None, column, True)
+    if values.shape[dim] == 2:  # NumPy reduces short axes slowly
+        yield call(np.maximum, column, *np.split(values, 2, dim))
+    else:
+        yield partial(np.maximum.reduce, values, dim, None, column, True)
     yield call(np.subtract, out, values, column)
     yield call(np.exp, scratch, out)
     yield from total(column, scratch, dim)

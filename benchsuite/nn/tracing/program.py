@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from benchsuite.nn.tracing.fused import fused_kernel
 from benchsuite.nn.tracing.kernels import KERNELS, assign
 from benchsuite.nn.tracing.recording import Operation, Recording, Untraceable, Window, record
 
@@ -48,7 +49,7 @@ def note(message: str, topic: str | None = None) -> None:
 
 def replay(recording: Recording) -> Program:
     assert recording.result is not None
-    operations = _needed(recording)
+    operations = needed(recording)
     check_kernels(operations)
     written = {operation.output.block for operation in operations if operation.in_place}
     last_use = {
@@ -77,7 +78,8 @@ def replay(recording: Recording) -> Program:
             size = recording.blocks[block].size
             memory[block] = spare[size].pop() if spare[size] else torch.empty(size, dtype=torch.uint8).numpy()
             temporary.add(block)
-        calls += KERNELS[operation.name](bind(operation.output), *map(bind, operation.arguments.values()))
+        arguments = bind([operation.output, *operation.arguments.values()])
+        calls += fused_kernel(operation.name, *arguments) or KERNELS[operation.name](*arguments)
         for used in {window.block for window in operation.inputs()} & temporary:
             if last_use[used] == index:
                 spare[memory[used].size].append(memory[used])
@@ -97,7 +99,7 @@ def check_kernels(operations: list[Operation]) -> None:
         raise Untraceable(f"the fast path has no kernel for {', '.join(sorted(missing))}")
 
 
-def _needed(recording: Recording) -> list[Operation]:
+def needed(recording: Recording) -> list[Operation]:
     """The operations that lead to the result or change a live tensor."""
     assert recording.result is not None
     wanted, kept = {recording.result.block, *recording.live}, []
