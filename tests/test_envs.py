@@ -200,3 +200,12 @@ def test_atari_has_the_standard_preprocessing_and_raw_scores():
         rewards.append(envs.step(generator.integers(6, size=(1, 1))).rewards.item())
         lives.add(simulator.infos[0]["lives"])
     assert lives >= {1, 2, 3} and max(rewards) > 1 and envs.finished[0].total_reward == sum(rewards)
+
+
+def test_a_pybullet_env_never_joins_a_physics_server(monkeypatch):
+    import pybullet
+
+    modes, connect = [], pybullet.connect
+    monkeypatch.setattr(pybullet, "connect", lambda mode, **options: modes.append(mode) or connect(mode, **options))
+    resolve_env("HopperBulletEnv-v0").make({})[0].close()
+    assert modes == [pybullet.DIRECT] != [pybullet.SHARED_MEMORY]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium
 import pybullet
@@ -22,7 +23,9 @@ class FreshEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
-        env.reset(seed=0)  # the very first episode leaves the floor out of the robot's mean position
+        # A stock env joins a shared-memory physics server if the machine runs one, and all envs would share its world.
+        with patch.object(pybullet, "SHARED_MEMORY", pybullet.DIRECT):
+            env.reset(seed=0)  # the very first episode leaves the floor out of the robot's mean position
 
     def forget(self) -> None:
         stock: Any = self.unwrapped
