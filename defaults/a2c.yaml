@@ -25,3 +25,5 @@ envs:
   Pendulum-v1:
     total_steps: 500_000
     gamma: 0.9
+  Acrobot-v1:
+    total_steps: 100_000

@@ -25,3 +25,5 @@ families:
 envs:
   Pendulum-v1:
     gamma: 0.95
+  Acrobot-v1:
+    total_steps: 100_000

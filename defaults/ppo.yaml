@@ -42,3 +42,5 @@ envs:
     total_steps: 100_000
   Pendulum-v1:
     gamma: 0.95
+  Acrobot-v1:
+    total_steps: 100_000

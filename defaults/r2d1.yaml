@@ -17,7 +17,7 @@ base:
 
 families:
   classic_control:
-    total_steps: 200_000
+    total_steps: 100_000
   atari:
     total_steps: 10_000_000
     steps_per_epoch: 10_000

@@ -24,3 +24,16 @@ families:
   mujoco:
     actor: {lr: 3e-4}
     critic: {lr: 3e-4}
+
+envs:
+  ReacherBulletEnv-v0:
+    num_envs: 8
+    steps_per_epoch: 4000
+    train_every: 4
+    n_step: 3
+    gamma: 0.95
+    tau: 0.02
+    normalize_observations: true
+    eval_episodes: 100  # a return depends mostly on where the target appears
+    actor: {hidden_sizes: [64, 64], lr: 1e-3, anneal_lr: true}
+    critic: {hidden_sizes: [64, 64], lr: 2e-3, anneal_lr: true}

@@ -24,3 +24,19 @@ families:
   mujoco:
     actor: {lr: 3e-4}
     critic: {lr: 3e-4}
+
+envs:
+  ReacherBulletEnv-v0:
+    total_steps: 200_000
+    num_envs: 8
+    steps_per_epoch: 4000
+    batch_size: 128
+    train_every: 2
+    n_step: 3
+    gamma: 0.95
+    tau: 0.01
+    target_noise: 0.1
+    normalize_observations: true
+    eval_episodes: 100  # a return depends mostly on where the target appears
+    actor: {hidden_sizes: [64, 64], lr: 1e-3, anneal_lr: true}
+    critic: {lr: 2e-3, anneal_lr: true}

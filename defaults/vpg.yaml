@@ -20,3 +20,9 @@ families:
     scale_rewards: false
   mujoco:
     total_steps: 1_000_000
+
+envs:
+  Acrobot-v1:
+    total_steps: 100_000
+  Pendulum-v1:
+    gamma: 0.95

@@ -100,10 +100,23 @@ def test_study_as_switches_are_seeded_and_fair(run_script, monkeypatch):
     assert sum(task.variant.settings.scale_rewards for task in many) / 256 == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["first_comparison", "learning"])
-def test_a_benchmark_and_its_figure(name, shrunk, run_script):
-    run_script(f"benchmarks/{name}.py", "--num-runs", 1)
-    assert run_script(f"plots/{name}.py", "-o", ".", codes=(0, 1)) and Path(f"{name}.png").exists()
+def test_the_first_comparison_and_its_figure(shrunk, run_script):
+    run_script("benchmarks/first_comparison.py", "--num-runs", 1)
+    assert run_script("plots/first_comparison.py", "-o", ".") and Path("first_comparison.png").exists()
+
+
+def test_every_algorithms_score_is_kept(shrunk, run_script):
+    run_script("benchmarks/scores.py", "--num-runs", 1)
+    run_script("benchmarks/keep.py", *Path("runs/scores").iterdir(), "-o", ".")
+    parts = ["classic", "locomotion", "reacher", "study"]
+    kept, made = (load_results(*paths).runs for paths in ([f"{part}.csv" for part in parts], ["runs"]))
+    assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051) and set(kept.alg) == set(BUILT_IN)
+
+
+def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
+    assert "HopperBulletEnv-v0" in run_script("plots/scores.py", "-o", ".", codes=(0, 1))
+    run_script("plots/speed.py", "-o", ".")
+    assert {path.name for path in Path().glob("*.png")} == {path.name for path in ROOT.glob("plots/*.png")}
 
 
 def test_the_atari_benchmark(shrunk, run_script):
@@ -124,6 +137,9 @@ def test_the_demo(run_script):
     [
         ("stepping", [], "Humanoid"),
         ("training", ["a2c-cartpole", "--repeats", 1], "sb3"),
+        ("commands", ["--repeats", 1], "sb3"),
+        ("sweep", ["--repeats", 1], "sb3"),
+        pytest.param("scaling", ["--repeats", 1], "two runs", marks=pytest.mark.alone),
         ("overheads", [], "One look"),
     ],
 )
@@ -132,17 +148,8 @@ def test_a_speed_benchmark(name, arguments, words):
 
 
 def test_no_script_is_left_out():
-    helpers = {"study", "baselines", "figures"}
-    run_here = {
-        *STUDIES,
-        "first_comparison",
-        "learning",
-        "atari",
-        "halving",
-        "demo",
-        "stepping",
-        "training",
-        "overheads",
-    }
+    helpers = {"study", "baselines", "figures", "workloads", "sides", "floors"}
+    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "speed"}
+    run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults"}  # which test_resume.py runs

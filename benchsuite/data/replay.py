@@ -88,7 +88,9 @@ class ReplayBuffer(Stateful):
             fields["pixels"][slot], fields["numbers"][slot] = frames[:, self._images], frames[:, ~self._images]
         else:
             self._frames[slot] = frames
-        fields["actions"][slot], fields["rewards"][slot], fields["ages"][slot] = actions, transition.rewards, self.ages
+        fields["actions"][slot], fields["rewards"][slot] = actions, transition.rewards
+        if self._stack > 1:
+            fields["ages"][slot] = self.ages
         fields["terminated"][slot], fields["ended"][slot] = transition.terminated, transition.ended
         for name, values in extras.items():
             fields[name][slot] = values

@@ -1,0 +1,70 @@
+"""A whole sweep of PPO on CartPole on two cores. It exits with 1 if a target is missed.
+
+benchsuite starts cold, in a new interpreter, and evaluates each run. A peer gets a joblib pool in which each worker
+has already imported it and trained once.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+from joblib import Parallel, delayed, parallel_config
+from joblib.externals.loky import get_reusable_executor
+from sides import command_line, installed, make_peer, medians
+from workloads import HEADLINE
+
+TARGETS = {"sb3": 4, "sbx": 3}
+WORK = HEADLINE["ppo-cartpole"]
+CORES = sorted(os.sched_getaffinity(0))[:2]
+SCRIPT = """
+import pickle, sys
+from benchsuite import Model
+model, options = pickle.load(sys.stdin.buffer)
+Model(*model).compile(**options).fit(quiet=True)
+"""
+
+
+def time_benchsuite(runs: int, steps: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        options = WORK.settings | {"num_runs": runs, "num_cores": len(CORES), "cores_per_run": 1, "total_steps": steps}
+        began = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-c", SCRIPT], input=pickle.dumps(((WORK.alg, WORK.env, folder), options)), check=True
+        )
+        return {"seconds": time.perf_counter() - began}
+
+
+def train(peer: str, seed: int, steps: int, core: int | None = None) -> None:
+    if core is not None:  # before the imports, so that their threads stay there too
+        os.sched_setaffinity(0, {core})
+    make_peer(WORK, peer, seed).learn(steps)
+
+
+def time_peer(peer: str, runs: int, steps: int) -> dict[str, float]:
+    with parallel_config("loky", inner_max_num_threads=1), Parallel(len(CORES), batch_size=1) as pool:
+        pool(delayed(train)(peer, 0, WORK.epoch, core) for core in CORES)
+        began = time.perf_counter()
+        pool(delayed(train)(peer, seed, steps) for seed in range(runs))
+        seconds = time.perf_counter() - began
+    get_reusable_executor().shutdown(kill_workers=True)
+    return {"seconds": seconds}
+
+
+def main() -> None:
+    arguments = command_line(__doc__).parse_args()
+    size = {"runs": 2, "steps": WORK.epoch} if arguments.smoke else {"runs": 32, "steps": 20_000}
+    peers = {peer: partial(time_peer, peer, **size) for peer in installed(["sb3"] if arguments.smoke else TARGETS)}
+    sides = medians({"benchsuite": partial(time_benchsuite, **size), **peers}, arguments.repeats)
+    ours = sides.pop("benchsuite")["seconds"]
+    print(f"{size['runs']} runs of {size['steps']:,} steps: benchsuite {ours:.1f} s")
+    for peer, theirs in sides.items():
+        print(f"  {peer} {theirs['seconds']:.1f} s: {theirs['seconds'] / ours:.2f}x (target {TARGETS[peer]}x)")
+    sys.exit(any(theirs["seconds"] / ours < TARGETS[peer] for peer, theirs in sides.items()) and not arguments.smoke)
+
+
+if __name__ == "__main__":
+    main()

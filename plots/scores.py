@@ -1,0 +1,47 @@
+"""The kept scores beside published ones, and a figure for each part. It exits with 1 if a mean is below its least."""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+from figures import BENCHMARKS, kept
+
+from benchsuite import Results, load_results
+
+PUBLISHED = {"sb3": ("Stable-Baselines3", "--"), "zoo": ("Zoo", ":"), "study": ("Study", "--")}
+
+
+def with_curves(scores: Path, curves: Path) -> Results:
+    results, points = load_results(scores), pd.read_csv(curves).groupby(["env", "alg", "seed"])
+    for run in results.records:
+        rows = points.get_group((run.env, run.alg, run.seed))
+        run.curve = {name: rows[name].to_numpy(float) for name in ("steps", "train/return")}
+    return results
+
+
+def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: Path) -> None:
+    """For one algorithm alone, there is room for its final scores and the published ones."""
+    figure = results.plot()
+    for panel in figure.axes if runs.alg.nunique() == 1 else ():
+        own, published = (table[table.env == panel.get_title()] for table in (runs, references))
+        panel.plot(own.steps, own.score, "o", color="black", markersize=3.5, label="Final evaluations")
+        for source, (name, dashes) in PUBLISHED.items():
+            for score in published[source].dropna():
+                panel.axhline(score, color="#555555", linestyle=dashes, linewidth=1, label=name)
+        panel.legend(loc="lower right", fontsize=8, frameon=False)
+    figure.savefig(path, dpi=130)
+
+
+source, folder = kept(__doc__)
+short = False
+for part, references in pd.read_csv(BENCHMARKS / "references.csv").groupby("part"):
+    if not (scores := source / f"{part}.csv").exists():
+        print(f"\n{part}: no runs are kept")
+        continue
+    runs = pd.read_csv(scores)
+    draw(with_curves(scores, source / f"{part}_curves.csv"), runs, references, folder / f"{part}.png")
+    table = runs.groupby(["env", "alg", "steps"]).score.agg(["mean", "std", "count"]).reset_index()
+    table = table.merge(references.drop(columns="part").dropna(axis=1, how="all"), "left")
+    short |= bool((table["mean"] < table.least).any())
+    print(f"\n{part}:\n{table.round(1).to_string(index=False, na_rep='')}")
+sys.exit(short)
