@@ -17,7 +17,7 @@ base:
 
 families:
   classic_control:
-    total_steps: 100_000
+    total_steps: 200_000
   atari:
     total_steps: 10_000_000
     steps_per_epoch: 10_000
@@ -33,3 +33,7 @@ families:
     encoder: {features: 512}
     recurrent: {size: 512, sequence_length: 80}
     critic: {hidden_sizes: [], lr: 1e-4, epsilon: 1e-3, anneal_lr: false}
+
+envs:
+  Acrobot-v1:
+    total_steps: 100_000

@@ -149,7 +149,8 @@ def on_two_ranks(tmp_path_factory):
 @pytest.mark.parametrize("case", [case for case in CASES if case not in ("rainbow", "r2d1 prioritized")])
 def test_two_ranks_give_the_update_of_one(case, on_two_ranks):
     one, two = (last_checkpoint(run) for run in (fit(case, "runs", **one_update(case)), on_two_ranks[case, "short"]))
-    untrained = last_checkpoint(fit(case, "still", **merge(one_update(case), {"critic": {"lr": 0}})))
+    trainer = "actor" if "value_weight" in CASES[case][1] else "critic"
+    untrained = last_checkpoint(fit(case, "still", **merge(one_update(case), {trainer: {"lr": 0}})))
     assert len(two["ranks"]) == 2
     for part in ("policy", "networks"):
         for name, values in arrays(one[part]).items():

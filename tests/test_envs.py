@@ -96,7 +96,7 @@ def compare_with_stock(robot, policy, seeds):
     assert not isinstance(fast, GymnasiumSimulator)
     for seed in seeds:
         stock = gymnasium.make(f"{robot}BulletEnv-v0")
-        stock.reset()
+        stock.reset(seed=0)  # unseeded, the stock env would differ from itself now and then
         (observation, _), batch = stock.reset(seed=seed), fast.reset([0, 1], [99, seed])
         assert batch[1] == pytest.approx(observation, abs=1e-4)
         terminated = truncated = False

@@ -56,7 +56,7 @@ class VectorEnv:
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return (self.steps - np.array(self.starts)) // self.num_envs
+        return np.array([(self.steps - start) // self.num_envs for start in self.starts])
 
     def _reset(self, indices: list[int]) -> NDArray[Any]:
         seeds = [
