@@ -23,7 +23,11 @@ families:
 
 envs:
   Pendulum-v1:
-    total_steps: 500_000
+    total_steps: 300_000
     gamma: 0.9
+    gae_lambda: 0.8
+    normalize_advantages: true
+    actor: {activation: relu, lr: 2e-3}  # with tanh it does not learn to swing up in this budget
+    critic: {activation: relu, lr: 2e-3}
   Acrobot-v1:
     total_steps: 100_000

@@ -24,6 +24,10 @@ families:
 
 envs:
   Pendulum-v1:
-    gamma: 0.95
+    steps_per_epoch: 1024
+    gamma: 0.9
+    gae_lambda: 0.8
+    actor: {activation: relu}  # with tanh it does not learn to swing up in this budget
+    critic: {activation: relu, mini_batches: 8}
   Acrobot-v1:
     total_steps: 100_000

@@ -25,4 +25,9 @@ envs:
   Acrobot-v1:
     total_steps: 100_000
   Pendulum-v1:
-    gamma: 0.95
+    total_steps: 400_000
+    steps_per_epoch: 512
+    gamma: 0.9
+    gae_lambda: 0.8
+    actor: {activation: relu, lr: 5e-3}  # with tanh it does not learn to swing up in this budget
+    critic: {activation: relu, mini_batches: 2}
