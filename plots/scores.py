@@ -22,6 +22,8 @@ def with_curves(scores: Path, curves: Path) -> Results:
 def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: Path) -> None:
     """For one algorithm alone, there is room for its final scores and the published ones."""
     figure = results.plot()
+    caption = figure.legends[0].get_title()
+    caption.set_text(caption.get_text().replace("No smoothing.", "Thinned to 40 means."))
     for panel in figure.axes if runs.alg.nunique() == 1 else ():
         own, published = (table[table.env == panel.get_title()] for table in (runs, references))
         panel.plot(own.steps, own.score, "o", color="black", markersize=3.5, label="Final evaluations")
