@@ -93,8 +93,8 @@ class OnPolicy(Algorithm):
     def _outputs_and_values(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Shared layers run once."""
         features = self._actor.network.features(batch)
-        values = self.critic.head(features).squeeze(1) if self.settings.shared_layers else self._values(batch)
-        return self._actor.network.head(features), values
+        values = self.critic.read(features).squeeze(1) if self.settings.shared_layers else self._values(batch)
+        return self._actor.network.read(features), values
 
     def _actor_objective(self, batch: Batch, policy: Distribution | None = None) -> Tensor:
         policy = policy or self.current_policy(batch)

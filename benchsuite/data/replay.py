@@ -135,16 +135,15 @@ class ReplayBuffer(Stateful):
 
     def outcomes(self, steps: Array, envs: Array, gamma: float, n: int, clip: bool = False) -> Outcomes:
         """With `clip`, each reward counts by its sign."""
-        last, discounts = steps, gamma
+        ahead = steps + np.arange(n)[:, None] if n > 1 else steps
+        rewards = self.get("rewards", ahead, envs)
+        total, last, discounts = np.sign(rewards) if clip else rewards, steps, gamma
         if n > 1:
-            ahead = steps[:, None] + np.arange(n)
-            rewards, ended = self.get("rewards", ahead, envs[:, None]), self.get("ended", ahead, envs[:, None])
-            ended[:, -1] = True
-            later = ended.argmax(1)
+            ended = self.get("ended", ahead, envs)
+            ended[-1] = True
+            later = ended.argmax(0)
             last, discounts = steps + later, gamma ** (later + 1)
-            total = ((np.sign(rewards) if clip else rewards) * (ahead <= last[:, None])) @ gamma ** np.arange(n)
-        else:
-            total = np.sign(self.get("rewards", steps, envs)) if clip else self.get("rewards", steps, envs)
+            total = gamma ** np.arange(n) @ (total * (ahead <= last))
         places = last % self._size, envs
         alive, over = ~self._fields["terminated"][places], self._fields["ended"][places]
         reached = self.observations(last + ~over, envs)  # after a termination any observation will do

@@ -47,7 +47,7 @@ class VectorEnv:
         self.steps = 0  # of all ranks
         self.episodes, self.returns = np.zeros(count, int), np.zeros(count)
         self.starts = [0] * count  # `steps` when each open episode began
-        self.limit = (simulator.time_limit or math.inf) * self.num_envs
+        self.time_limit = simulator.time_limit or math.inf
         self.info_names, self.info_sums = info_names, np.zeros((len(info_names), 2))
         self.finished: list[Episode] = []
         self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
@@ -85,8 +85,8 @@ class VectorEnv:
             sums += sum(values), len(values)
         self.returns += rewards
         ended = terminated | truncated
-        if self.steps - min(self.starts) >= self.limit:
-            ended |= self.steps - np.array(self.starts) >= self.limit
+        if self.steps - min(self.starts) >= self.time_limit * self.num_envs:
+            ended |= self.lengths >= self.time_limit
         self.observations = reached
         if indices := ended.nonzero()[0].tolist():
             for index in indices:

@@ -1,6 +1,8 @@
 """Run per-sample functions over rows of a table: in cache-sized chunks, traced, and summed over ranks."""
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from benchsuite.data.tables import Rows, Table
 from benchsuite.nn.tracing import Program, aligned, make_program
 
 CHUNK = 512  # samples whose activations stay in the processor's cache
+CHUNK_NUMBERS = 2**22  # of a wide column, such as images: larger tensors cost a page fault for each page
 GRAIN = 8  # chunk sizes are multiples of this, so that few distinct shapes are traced
 
 
@@ -67,7 +70,14 @@ class _Chunked:
     def __init__(self, function: Callable[[Batch, Tensor], Tensor], table: Table) -> None:
         self.function, self.table = function, table
         self.chunks: dict[int, _Chunk] = {}
-        self.most = max(GRAIN, CHUNK // table.length) if table.device == "cpu" else 16 * CHUNK
+
+    @cached_property
+    def most(self) -> int:
+        """The rows of the largest chunk."""
+        if self.table.device != "cpu":
+            return 16 * CHUNK
+        width = max(math.prod(column.shape[1:]) for column in self.table.columns.values())
+        return max(GRAIN, min(CHUNK, CHUNK_NUMBERS // width) // self.table.length)
 
     def chunk_for(self, count: int) -> tuple[_Chunk, int]:
         """The program, and its size, that covers `count` rows in equal chunks with least padding."""

@@ -59,11 +59,14 @@ class Network(nn.Module):
                 self.cell, self.width = Recurrent(memory["cell"], inputs, memory["size"], initializer), memory["size"]
         self.head = initializer.linear(self.width, outputs, head_gain)
 
+    def hidden(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
+        encoded = self.encoder(observations)
+        hidden: Tensor = self.body(encoded if actions is None else torch.cat([encoded, actions], 1))
+        return hidden
+
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         """For networks without a cell."""
-        features = self.encoder(observations)
-        outputs: Tensor = self.head(self.body(features if actions is None else torch.cat([features, actions], 1)))
-        return outputs
+        return self.read(self.hidden(observations, actions))
 
     def states(self, observations: Tensor, context: Tensor, state: Tensor, length: int = 1) -> Tensor:
         """The cell's state after each sample.
@@ -71,32 +74,30 @@ class Network(nn.Module):
         Samples come in sequences of `length`, of whose states only the first is read.
         """
         assert self.cell is not None
-        inputs = torch.cat([self.body(self.encoder(observations)), context[:, 1:]], 1)
+        inputs = torch.cat([self.hidden(observations), context[:, 1:]], 1)
         inputs, starts, state = (
             part.reshape(len(part) // length, length, -1) for part in (inputs, context[:, :1], state)
         )
         states: Tensor = self.cell(inputs, starts, state[:, 0])
         return states.flatten(0, 1)
 
-    def read(self, states: Tensor) -> Tensor:
-        outputs: Tensor = self.head(states[:, : self.width])
+    def read(self, features: Tensor) -> Tensor:
+        """The head's outputs. Of an LSTM's state it sees the first half."""
+        outputs: Tensor = self.head(features[:, : self.width] if self.cell else features)
         return outputs
 
     def features(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
-        """The head's inputs for a batch's samples, with or without a cell.
+        """What `read` takes, for a batch's samples: the hidden layers' outputs, or the cell's states.
 
         `state` and `prefix` choose among its fields.
         """
         observations = getattr(batch, f"{prefix}observations")
         if self.cell is None:
-            features: Tensor = self.body(self.encoder(observations))
-            return features
-        states = self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
-        return states[:, : self.width]
+            return self.hidden(observations)
+        return self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
 
     def on(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
-        outputs: Tensor = self.head(self.features(batch, state, prefix))
-        return outputs
+        return self.read(self.features(batch, state, prefix))
 
 
 class Weights:

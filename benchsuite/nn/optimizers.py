@@ -16,7 +16,6 @@ class Optimizer(Stateful, ABC):
 
     def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
         self.steps = 0
-        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self._weights, self._epsilon, self._max_norm = weights, epsilon, max_norm
 
     def step(self, gradient: NDArray[np.float32], rate: float) -> None:
@@ -36,6 +35,10 @@ class SGD(Optimizer):
 
 
 class RMSprop(Optimizer):
+    def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
+        super().__init__(weights, epsilon, max_norm)
+        self.square = torch.zeros_like(weights)
+
     def descend(self, gradient: Tensor, rate: float) -> None:
         self.square.lerp_(gradient * gradient, 0.01)
         self._weights.addcdiv_(gradient, self.square.sqrt().add_(self._epsilon), value=-rate)
@@ -46,6 +49,7 @@ class Adam(Optimizer):
 
     def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
         super().__init__(weights, epsilon, max_norm)
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self._count = weights.new_zeros(())
 
     def descend(self, gradient: Tensor, rate: float) -> None:

@@ -181,8 +181,11 @@ def reduced(values: Array, dim: int) -> Array:
 @kernel("log_softmax")
 def log_softmax(out: Array, values: Array, dim: int, _: bool) -> Calls:
     scratch, column = np.empty_like(out), reduced(out, dim)
-    if values.shape[dim] == 2:  # NumPy reduces short axes slowly
-        yield call(np.maximum, column, *np.split(values, 2, dim))
+    if 1 < values.shape[dim] <= 6:  # NumPy reduces short axes slowly
+        largest, *others = np.split(values, values.shape[dim], dim)
+        for other in others:
+            yield call(np.maximum, column, largest, other)
+            largest = column
     else:
         yield partial(np.maximum.reduce, values, dim, None, column, True)
     yield call(np.subtract, out, values, column)
