@@ -27,7 +27,8 @@ envs:
     gamma: 0.9
     gae_lambda: 0.8
     normalize_advantages: true
-    actor: {activation: relu, lr: 2e-3}  # with tanh it does not learn to swing up in this budget
-    critic: {activation: relu, lr: 2e-3}
+    initial_std: 1.0
+    actor: {activation: relu, optimizer: adam, lr: 1e-3}  # with tanh it does not learn to swing up in this budget
+    critic: {activation: relu, optimizer: adam, lr: 2e-3}
   Acrobot-v1:
     total_steps: 100_000

@@ -40,6 +40,7 @@ families:
 envs:
   CartPole-v1:
     total_steps: 100_000
+    normalize_observations: false  # the running mean would follow a drifting cart, and move the policy's centre with it
   Pendulum-v1:
     gamma: 0.95
   Acrobot-v1:
