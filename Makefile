@@ -19,7 +19,7 @@ lint: .venv/installed-for-tests
 	$(BIN)/lint-imports
 
 bench: .venv/installed-for-bench
-	$(BIN)/python benchmarks/speed/training.py -o benchmarks/results/speed.csv
+	$(BIN)/python benchmarks/speed/training.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ benchsuite starts cold, in a new interpreter, and evaluates each run. A peer get
 has already imported it and trained once.
 """
 
+import math
 import os
 import pickle
 import subprocess
@@ -13,7 +14,7 @@ import time
 from functools import partial
 
 from joblib import Parallel, delayed, parallel_config
-from joblib.externals.loky import get_reusable_executor
+from joblib.externals.loky import get_reusable_executor, process_executor
 from sides import command_line, installed, make_peer, medians
 from workloads import HEADLINE
 
@@ -38,19 +39,26 @@ def time_benchsuite(runs: int, steps: int) -> dict[str, float]:
         return {"seconds": time.perf_counter() - began}
 
 
-def train(peer: str, seed: int, steps: int, core: int | None = None) -> None:
-    if core is not None:  # before the imports, so that their threads stay there too
-        os.sched_setaffinity(0, {core})
+def train(peer: str, seed: int, steps: int) -> int:
     make_peer(WORK, peer, seed).learn(steps)
+    return os.getpid()
+
+
+def warm_up(peer: str, core: int) -> int:
+    os.sched_setaffinity(0, {core})  # before the imports, so that their threads stay there too
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # else a worker that grows is replaced by a cold one
+    return train(peer, 0, WORK.epoch)
 
 
 def time_peer(peer: str, runs: int, steps: int) -> dict[str, float]:
     with parallel_config("loky", inner_max_num_threads=1), Parallel(len(CORES), batch_size=1) as pool:
-        pool(delayed(train)(peer, 0, WORK.epoch, core) for core in CORES)
+        warm = set(pool(delayed(warm_up)(peer, core) for core in CORES))
+        assert len(warm) == len(CORES), "a worker missed its warm-up"
         began = time.perf_counter()
-        pool(delayed(train)(peer, seed, steps) for seed in range(runs))
+        used = set(pool(delayed(train)(peer, seed, steps) for seed in range(runs)))
         seconds = time.perf_counter() - began
     get_reusable_executor().shutdown(kill_workers=True)
+    assert used <= warm, "a cold worker took part"
     return {"seconds": seconds}
 
 
