@@ -8,7 +8,7 @@ import torch
 from agents import box_agent, build, collect
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import Counter, Match
+from toys import Counter, Match, Nested, Picture
 
 from benchsuite.algorithms import A2C, IWPG, NPG, PPO, TRPO
 from benchsuite.algorithms.npg import conjugate_gradient
@@ -306,3 +306,14 @@ def test_replayed_sequences_give_the_probabilities_and_values_of_single_steps(ce
     batch = collect(algorithm, Match, actions="Box")
     torch.testing.assert_close(algorithm.current_policy(batch).log_prob(batch.actions), batch.log_probs)
     torch.testing.assert_close(algorithm.critic.on(batch, "critic_state").squeeze(1), batch.values)
+
+
+@pytest.mark.parametrize("shared_layers", [False, True])
+@pytest.mark.parametrize("env", [Picture, Nested])
+def test_features_kept_from_acting_give_what_the_networks_compute_from_the_images(env, shared_layers):
+    algorithm = build(PPO, env(), steps_per_epoch=64, shared_layers=shared_layers, normalize_observations=True)
+    collect(algorithm, env, update=True)
+    batch = collect(algorithm, env)
+    torch.testing.assert_close(algorithm.policy.actor.network.on(batch), batch.outputs)
+    torch.testing.assert_close(algorithm.critic.on(batch).squeeze(1), batch.values)
+    assert batch.outputs.std(0).min() > 1e-3

@@ -90,9 +90,9 @@ class OnPolicy(Algorithm):
     def _values(self, batch: Batch) -> Tensor:
         return self.critic.on(batch, "critic_state").squeeze(1)
 
-    def _outputs_and_values(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Shared layers run once."""
-        features = self._actor.network.features(batch)
+    def _outputs_and_values(self, batch: Batch, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Shared layers run once, or not at all if the actor's `features` are known."""
+        features = self._actor.network.features(batch) if features is None else features
         values = self.critic.read(features).squeeze(1) if self.settings.shared_layers else self._values(batch)
         return self._actor.network.read(features), values
 
@@ -107,7 +107,7 @@ class OnPolicy(Algorithm):
         return self._actor_objective(batch, self._actor.distribution(outputs)) + critics
 
     def _as_sampled(self, batch: Batch) -> Tensor:
-        outputs, values = self._outputs_and_values(batch)
+        outputs, values = self._outputs_and_values(batch, getattr(batch, "acted_features", None))
         log_probs = self._actor.distribution(outputs).log_prob(batch.actions)
         return torch.cat([values[:, None], log_probs[:, None], outputs], 1)
 
@@ -122,10 +122,15 @@ class OnPolicy(Algorithm):
             self._noise = self.policy.noise(self._exploration, len(self._rollout.rewards), self.ranks.num_envs)[
                 :, self.ranks.envs
             ]
+        samples = slice(step * envs, (step + 1) * envs)
         if self.memory:
-            samples = slice(step * envs, (step + 1) * envs)
             self.table["context"][samples], self.table["state"][samples] = self.memory.context, self.memory.state
-        return self.policy.decide(observations, self._noise[step], self.memory)
+        actions = self.policy.decide(observations, self._noise[step], self.memory)
+        if (features := self.policy.last_features) is not None:
+            if step == 0:
+                self.table.fill(acted_features=np.zeros((len(self._samples), features.shape[1]), np.float32))
+            self.table["acted_features"][samples] = features
+        return actions
 
     def schedule_noise(self) -> None:
         settings = self.settings

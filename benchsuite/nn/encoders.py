@@ -44,7 +44,8 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         # With channels last in memory, the backward pass of a convolution takes a quarter less time.
-        features: Tensor = self.layers(self.channels_first(images).contiguous(memory_format=torch.channels_last) / 255)
+        pixels = self.channels_first(images).to(torch.float32, copy=True, memory_format=torch.channels_last)
+        features: Tensor = self.layers(pixels.div_(255))
         return features
 
 

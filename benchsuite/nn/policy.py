@@ -31,7 +31,15 @@ class Policy(Stateful):
         self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
         self._architecture, self._traced, self._device = blueprint.architecture, traced, device
         self._programs: dict[int, tuple[Program, list[Array]]] = {}
+        network = self.actor.network
+        self._keeps_features = network.cell is not None or not isinstance(network.encoder, torch.nn.Identity)
+        self._features: Array | None = None
         self.reset()
+
+    @property
+    def last_features(self) -> Array | None:
+        """What the head read in the last `decide`, if an encoder or a cell makes that costly to compute again."""
+        return self._features
 
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """The deterministic action for one raw observation.
@@ -84,25 +92,29 @@ class Policy(Stateful):
         program, inputs = self._programs[rows]
         self.normalizer(observations, inputs[0])
         inputs[1][...] = noise
-        if memory is None:
+        if not self._keeps_features:
             return program()
-        inputs[2][...], inputs[3][...] = memory.context, memory.state
+        if memory:
+            inputs[2][...], inputs[3][...] = memory.context, memory.state
         result = program()
-        memory.state[...] = result[:, self.actions.size :]
+        self._features = result[:, self.actions.size :]
+        if memory:
+            memory.state[...] = self._features
         return result[:, : self.actions.size]
 
     def _build(self, rows: int, memory: Memory | None) -> tuple[Program, list[Array]]:
         arrays = [aligned(self.observations.zeros(rows)), np.zeros((rows, self.actor.noise_size), np.float32)]
         arrays += [aligned(memory.context), aligned(memory.state)] if memory else []
-        tensors, actor = list(map(torch.from_numpy, arrays)), self.actor
+        tensors, network = list(map(torch.from_numpy, arrays)), self.actor.network
 
         def choose() -> torch.Tensor:
             observations, noise, *recalled = (tensor.to(self._device) for tensor in tensors)
             with torch.no_grad():
-                if not recalled:
-                    return actor.choose(actor.network(observations), noise)
-                states = actor.network.states(observations, *recalled)  # type: ignore[arg-type]
-                return torch.cat([actor.choose(actor.network.read(states), noise).float(), states], 1)
+                features = (
+                    network.states(observations, recalled[0], recalled[1]) if recalled else network.hidden(observations)
+                )
+                actions = self.actor.choose(network.read(features), noise)
+                return torch.cat([actions.float(), features], 1) if self._keeps_features else actions
 
         return make_program(choose, self._traced), arrays
 
