@@ -17,7 +17,7 @@ from workloads import ppo
 
 WORK = ppo("Pendulum-v1")
 OURS = f"""
-from benchsuite import Callback, Model, RunsFailed, load_policy
+from benchsuite import Callback, Model, RunsFailed
 def model(folder, steps, **more):
     return Model("ppo", {WORK.env!r}, folder).compile(1, 1, total_steps=steps, **{WORK.settings!r}, **more)
 """
@@ -27,6 +27,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 envs = make_vec_env({WORK.env!r}, {WORK.num_envs})
 """
+LOAD_POLICY = "from benchsuite import load_policy\n"  # only where it is used, since it imports torch
 POWER_CUT = """
 class PowerCut(Callback):
     affects_results = False
@@ -79,7 +80,7 @@ def jobs(size: int, run: Path, peer: Path) -> dict[str, dict]:
             "sb3": theirs(f"{load}evaluate_policy(model, envs, {episodes})"),
         },
         f"Load and act {actions:,} times": {
-            "Python": ours(f"policy = load_policy({str(run)!r}){acting}policy.act([1.0, 0.0, 0.0])"),
+            "Python": ours(f"{LOAD_POLICY}policy = load_policy({str(run)!r}){acting}policy.act([1.0, 0.0, 0.0])"),
             "sb3": theirs(f"{load}state = envs.reset()[0]{acting}model.predict(state, deterministic=True)"),
         },
     }

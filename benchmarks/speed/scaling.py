@@ -20,17 +20,19 @@ from benchsuite.scheduling import Observer
 
 STUDY = runpy.run_path(str(Path(__file__).parent.parent / "study.py"))["SETTINGS"]
 TARGETS = {"two ranks": 1.7, "two runs": 1.9}
+PARTS = ("env", "act", "update")
 FIRST_STEP = 0.3  # seconds
 
 
 def speed(epoch: int, num_runs: int = 1, cores_per_run: int = 1) -> dict[str, float]:
-    """Steps per second of all runs together, over the epoch after the warm-up."""
+    """Steps per second of all runs together, over the epoch after the warm-up, and the seconds of its parts."""
     settings = STUDY | {"actor.passes": 80, "scale_rewards": True, "eval_episodes": 1, "defaults": False}
     with tempfile.TemporaryDirectory() as folder:
         model = Model("ppo", HOPPER, folder).compile(
             num_runs, 2, cores_per_run, steps_per_epoch=epoch, total_steps=2 * epoch, **settings
         )
-        return {"speed": model.fit(quiet=True).curves.query("epoch == 2")["time/steps_per_second"].sum()}
+        rows = model.fit(quiet=True).curves.query("epoch == 2")
+    return {"speed": rows["time/steps_per_second"].sum(), **{part: rows[f"time/{part}"].mean() for part in PARTS}}
 
 
 class FirstStep(gymnasium.Wrapper):
@@ -83,11 +85,12 @@ def main() -> None:
         missed |= delay > FIRST_STEP
         print(f"First step of {alg} on {env_id}: {delay:.2f} s (target: under {FIRST_STEP} s)", flush=True)
     sides = {"one rank": timed, "two ranks": partial(timed, cores_per_run=2), "two runs": partial(timed, num_runs=2)}
-    speeds = {side: values["speed"] for side, values in medians(sides, arguments.repeats).items()}
-    print(f"one rank: {speeds['one rank']:,.0f} steps/s")
-    for side, target in TARGETS.items():
-        missed |= (ratio := speeds[side] / speeds["one rank"]) < target
-        print(f"{side}: {speeds[side]:,.0f} steps/s, {ratio:.2f}x (target {target}x)")
+    measured = medians(sides, arguments.repeats)
+    for side, values in measured.items():
+        ratio, target = values["speed"] / measured["one rank"]["speed"], TARGETS.get(side, 1)
+        missed |= ratio < target
+        seconds = ", ".join(f"{part} {values[part]:.2f} s" for part in PARTS)
+        print(f"{side}: {values['speed']:,.0f} steps/s, {ratio:.2f}x (target {target}x); {seconds}")
     sys.exit(bool(missed) and not arguments.smoke)
 
 
