@@ -323,3 +323,12 @@ def test_nothing_survives_a_kill_or_a_second_ctrl_c_while_ranks_wait(signals, tm
         time.sleep(0.3)
     wait_until(lambda: not alive(family), 4)
     process.wait()
+
+
+@two_cores
+def test_ranks_do_not_wait_for_imports_that_only_forked_workers_use(tmp_path, monkeypatch):
+    script(tmp_path, f"open({str(tmp_path / 'imports')!r}, 'a').write('x')", "heavy.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    for ranks in (2, 1):
+        assert run(Task(0, int, ranks=ranks, preload=("heavy",)))[0].status == "done"
+        assert (tmp_path / "imports").exists() == (ranks == 1)

@@ -16,9 +16,15 @@ MISMATCH = (
 )
 
 
+def is_bundled() -> bool:
+    """Whether the launcher is the wheel's. A site's may have files to clear away when its ranks have ended."""
+    return not os.environ.get(LAUNCHER_VARIABLE, "").strip()
+
+
 def launcher() -> tuple[list[str], dict[str, str]]:
     """The launch command, up to `-n`, and the environment that it needs."""
-    if command := shlex.split(os.environ.get(LAUNCHER_VARIABLE, "")):
+    if not is_bundled():
+        command = shlex.split(os.environ[LAUNCHER_VARIABLE])
         if not (program := shutil.which(command[0])):
             raise ValueError(f"{LAUNCHER_VARIABLE} names {command[0]!r}, which is not a program on the PATH.")
         # Ranks pin themselves, and the scheduler has already counted the cores.

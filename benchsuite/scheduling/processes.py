@@ -216,6 +216,8 @@ class Processes:
         connection.close()
         if attempt:
             del attempt.connections[connection]
+            if attempt.task.ranks > 1 and attempt.ending == "done" and not attempt.connections and mpi.is_bundled():
+                attempt.end("done", None, 0)  # with its ranks gone, that launcher would only sleep for two seconds
 
     def close(self) -> None:
         """Kill whatever still runs."""

@@ -113,8 +113,10 @@ class _Session:
             self.queues[task.ranks].append((index, index))
 
     def run(self) -> None:
-        preload = dict.fromkeys(module for task in self.tasks for module in task.preload)
-        preload = preload or dict.fromkeys(module for module in HEAVY_LIBRARIES if module in sys.modules)
+        forked = [task for task in self.tasks if task.ranks == 1]  # ranks are new interpreters, and would only wait
+        preload = dict.fromkeys(module for task in forked for module in task.preload)
+        if forked and not preload:
+            preload = dict.fromkeys(module for module in HEAVY_LIBRARIES if module in sys.modules)
         with (
             _deferred_stop() as stopping,
             closing(CorePool(self.num_cores)) as pool,
