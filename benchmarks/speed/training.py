@@ -51,7 +51,7 @@ def main() -> None:
     parser = command_line(__doc__)
     known = HEADLINE | SURVEY
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(known)}; by default the first {len(HEADLINE)}")
-    parser.add_argument("--survey", action="store_true", help="run the others, for which nothing was tuned")
+    parser.add_argument("--survey", action="store_true", help="run the others: further sizes and kinds")
     parser.add_argument("--device", default="cpu", help="for the networks of every side")
     parser.add_argument("-o", "--output", help="a CSV file for the figures")
     arguments = parser.parse_args()

@@ -111,7 +111,7 @@ HEADLINE = {
 SHORT = ppo(epochs=1)
 CNN = {"encoder": {"features": 512}}
 LSTM = {"recurrent": {"cell": "lstm", "size": 64, "sequence_length": 16}}
-SURVEY = {  # sizes and kinds for which nothing was tuned; none may be slower than Stable-Baselines3
+SURVEY = {  # other sizes and kinds; none may be slower than Stable-Baselines3
     "ppo-1-env": ppo(epochs=1, num_envs=1),
     "ppo-64-envs": ppo(epochs=1, num_envs=64),
     "ppo-32-units": SHORT.network([32, 32]),
