@@ -85,7 +85,7 @@ def test_pool_effect_and_best():
     assert (effect.difference, effect.relative, effect.verdict) == (50, 50 / (220 - 20), "better")
     assert results.effect("on", baselines={"on": True}).verdict[0] == "worse"
     best = results.best(by="on").summary()
-    assert list(best.score) == [320, 370] and best.note.str.contains("optimistic").all()
+    assert list(best.score) == [320, 370] and set(best.note) == {"actor.lr=2; best of a grid: optimistic"}
     assert (
         len(results.filter({"actor.lr": [2]}, on=lambda on: not on))
         == len(results.filter(actor={"lr": 1}, seed=range(3), on=True))
@@ -93,6 +93,15 @@ def test_pool_effect_and_best():
     )
     with pytest.raises(BadInput, match=r"Did you mean 'actor.lr'"):
         results.filter(actor_lr=1)
+
+
+def test_a_winners_note_names_only_what_was_tuned_for_its_algorithm():
+    for value in (1, 2):
+        write([value, value + 1], alg="ppo", settings={"lr": value, "kl": 7})
+        write([-value, -value + 1], alg="trpo", settings={"lr": 7, "kl": value})
+    best = load_results("runs").best().summary()
+    assert list(best.label) == ["ppo", "trpo"] and [note.split(";")[0] for note in best.note] == ["lr=2", "kl=1"]
+    assert not load_results("runs").pool().summary().note.str.contains("=").any()
 
 
 def test_confirm_reruns_the_winner_on_fresh_seeds_and_keeps_them_apart():
@@ -103,6 +112,7 @@ def test_confirm_reruns_the_winner_on_fresh_seeds_and_keeps_them_apart():
     )
     confirmed = results.confirm(3)
     assert len(confirmed) == 3 and not set(confirmed.runs.seed) & {0, 1} and confirmed.runs.score.min() >= 5
+    assert list(confirmed.summary().note) == ["x=5"] and "x=5" in repr(confirmed)
     table = load_results("runs").summary().set_index("label")
     assert table.n.to_dict() == {"x=1": 2, "x=5": 2, "x=5 (fresh seeds)": 3}
     assert [bool(table.note[label]) for label in ("x=5", "x=5 (fresh seeds)")] == [True, False]

@@ -18,7 +18,7 @@ from benchsuite.analysis.readers import bundle
 from benchsuite.analysis.run import Run, load_curves
 from benchsuite.analysis.statistics import mean_interval
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment.trees import dotted
+from benchsuite.experiment.trees import dotted, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -174,7 +174,11 @@ class Results:
         return self._derive(self.records, pooled=self._pooling(set(over) or {*self.varying, "name"} - set(kept)))
 
     def _pooling(self, keys: set[str]) -> dict[str, set[str]]:
-        return {alg: keys | self._pooled.get(alg, set()) for alg in {run.alg for run in self.records}}
+        """By algorithm, what is pooled already, and those of `keys` that its labels show."""
+        return {
+            alg: keys & {"name"}.union(*(group.settings for group in groups)) | self._pooled.get(alg, set())
+            for alg, groups in split(self.groups, lambda group: group.runs[0].alg).items()
+        }
 
     def best(self, by: str | Iterable[str] = ()) -> "Results":
         """The best variant per env, algorithm and value of the settings in `by`. Their scores are optimistic."""
@@ -212,7 +216,9 @@ class Results:
                 "Only results from Model.fit() know the code to rerun. "
                 "Run the script again, which skips finished runs, and confirm there."
             )
-        return self.rerun(self if self._winners else self.best(by), num_runs)
+        winners = self if self._winners else self.best(by)
+        confirmed = self.rerun(winners, num_runs)
+        return confirmed._derive(confirmed.records, pooled=winners._pooled)
 
     def summary(self) -> pd.DataFrame:
         """A row per env, algorithm and variant: the mean score with its 95% t interval, the median, and counts."""
@@ -224,7 +230,10 @@ class Results:
         }
         for group in self.groups:
             first, missing, variants = group.runs[0], group.missing, {run.variant for run in group.runs}
-            notes = [f"{number} {status}" for status, number in missing.items()]
+            # A winner's label leaves out what was tuned, but a reader must still learn what won.
+            tuned = sorted(first.settings.keys() & self._pooled.get(first.alg, set())) if len(variants) == 1 else []
+            notes = [", ".join(f"{key}={short(first.settings[key])}" for key in tuned)] if tuned else []
+            notes += [f"{number} {status}" for status, number in missing.items()]
             notes += ["best of a grid: optimistic"] * (group in self.optimistic) + ["mixed package versions"] * (
                 group.task in flagged
             )
