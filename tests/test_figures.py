@@ -61,6 +61,11 @@ def test_curves_show_means_and_bands_in_stable_colours(results):
     )
 
 
+def test_a_caption_can_be_replaced_or_left_out(results):
+    assert "95% t interval" in words(results.plot()) and "95% t interval" not in words(results.plot(caption=""))
+    assert "Our own words" in words(results.plot(kind="intervals", caption="Our own words"))
+
+
 def test_options_reach_the_users_own_axes(results):
     axes = Figure().subplots()
     options = {

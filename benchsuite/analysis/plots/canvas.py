@@ -67,6 +67,7 @@ class Canvas:
     title: str | None = None
     xlabel: str | None = None
     ylabel: str | None = None
+    caption: str | None = None
 
     def arrange(self, groups: Iterable[Group], most: int | None = MOST_NAMED) -> list[str]:
         """All labels, in order.
@@ -141,6 +142,7 @@ class Canvas:
 
     def finish(self, xlabel: str, ylabel: str, caption: str, legend: Mapping[str, str] | None = None) -> None:
         """`legend` maps each label to what follows its name."""
+        caption = caption if self.caption is None else self.caption
         for panel in self.axes:
             panel.set_xlabel(literal(self.xlabel or xlabel))
             place = panel.get_subplotspec()
