@@ -308,6 +308,16 @@ def test_replayed_sequences_give_the_probabilities_and_values_of_single_steps(ce
     torch.testing.assert_close(algorithm.critic.on(batch, "critic_state").squeeze(1), batch.values)
 
 
+def test_a_shared_cell_gives_the_critic_the_states_that_it_would_compute():
+    recurrent = {"cell": "lstm", "feed_last": True, "sequence_length": 8}
+    algorithm = box_agent(PPO, recurrent=recurrent, shared_layers=True)
+    batch = collect(algorithm, Match, actions="Box")
+    torch.testing.assert_close(algorithm.critic.on(batch, "critic_state").squeeze(1), batch.values)
+    states = algorithm.critic.features(batch, "critic_state").detach().numpy()
+    after = algorithm._run_critic().reshape(states.shape)[algorithm.table.samples(np.arange(algorithm.table.filled))]
+    assert after == pytest.approx(states, abs=1e-6) and states.std() > 0.01
+
+
 @pytest.mark.parametrize("shared_layers", [False, True])
 @pytest.mark.parametrize("env", [Picture, Nested])
 def test_features_kept_from_acting_give_what_the_networks_compute_from_the_images(env, shared_layers):

@@ -19,7 +19,7 @@ from chores import gathered, span, wait_until
 from support import alive, python, script, two_cores
 
 from benchsuite import Scheduler, Task
-from benchsuite.scheduling import cores, limits, report
+from benchsuite.scheduling import cores, limits, mpi, report
 
 pytestmark = pytest.mark.alone
 OPEN_MPI = next(Path("/usr/lib").glob("*/libmpi.so.40"), None) if shutil.which("mpiexec.openmpi") else None
@@ -323,6 +323,15 @@ def test_nothing_survives_a_kill_or_a_second_ctrl_c_while_ranks_wait(signals, tm
         time.sleep(0.3)
     wait_until(lambda: not alive(family), 4)
     process.wait()
+
+
+@two_cores
+def test_a_task_ends_with_its_ranks_though_the_bundled_launcher_lingers(tmp_path, monkeypatch):
+    (command,), environment = mpi.launcher()
+    lingering = [shutil.which("sh"), "-c", f'"$@"; sleep 30; touch {tmp_path}/waited', "sh", command]
+    monkeypatch.setattr(mpi, "launcher", lambda: (lingering, environment))
+    monkeypatch.setattr("benchsuite.scheduling.processes.EXIT_GRACE", 60)
+    assert run(Task(0, int, ranks=2))[0].status == "done" and not (tmp_path / "waited").exists()
 
 
 @two_cores

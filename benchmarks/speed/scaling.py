@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium
-from sides import command_line, medians
+from sides import PARTS, command_line, medians
 from workloads import HOPPER
 
 from benchsuite import Model, Scheduler
@@ -20,7 +20,6 @@ from benchsuite.scheduling import Observer
 
 STUDY = runpy.run_path(str(Path(__file__).parent.parent / "study.py"))["SETTINGS"]
 TARGETS = {"two ranks": 1.7, "two runs": 1.9}
-PARTS = ("env", "act", "update")
 FIRST_STEP = 0.3  # seconds
 
 

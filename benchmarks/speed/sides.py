@@ -14,6 +14,7 @@ from workloads import Workload
 from benchsuite import Model
 
 PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
+PARTS = ("env", "act", "update")  # of a run's time, as it is logged
 
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these would slow NumPy on every side
@@ -46,7 +47,7 @@ def time_benchsuite(work: Workload) -> dict[str, float]:
         )
         rows = model.fit(quiet=True).curves.iloc[:-1]  # the last epoch includes an evaluation, which peers don't do
     seconds = rows.wall_time.iloc[-1] - rows.wall_time.iloc[0]
-    shares = {part: rows[f"time/{part}"].iloc[1:].sum() / seconds for part in ("env", "act", "update")}
+    shares = {part: rows[f"time/{part}"].iloc[1:].sum() / seconds for part in PARTS}
     return {"speed": (rows.steps.iloc[-1] - rows.steps.iloc[0]) / seconds, "warm_up": rows.wall_time.iloc[0], **shares}
 
 

@@ -64,14 +64,14 @@ class OnPolicy(Algorithm):
             actions=self._rollout.actions.reshape(len(self._samples), -1),
         )
         self._ends = Table(ranks, self.traced, settings.device)
+        # What an encoder or a cell computed in acting is cheaper to store than to compute again.
+        self._reuses_features = bool(self.memory) or not isinstance(actor.network.encoder, nn.Identity)
+        sizes = {"acted_features": actor.network.width} if self._reuses_features else {}
         if self.memory:
             self.critic_state = self.memory.state.copy()
-            sizes = {
-                "context": self.memory.context.shape[1],
-                "state": self.memory.state.shape[1],
-                "critic_state": self.memory.state.shape[1],
-            }
-            table.fill(**{name: np.zeros((len(self._samples), size)) for name, size in sizes.items()})
+            sizes = dict.fromkeys(("acted_features", "state", "critic_state"), self.memory.state.shape[1])
+            sizes["context"] = self.memory.context.shape[1]
+        table.fill(**{name: np.zeros((len(self._samples), size)) for name, size in sizes.items()})
 
         self._recall = RowMap(self._as_sampled, table.stepwise())
         self._end_values = RowMap(self._values, self._ends)
@@ -107,7 +107,7 @@ class OnPolicy(Algorithm):
         return self._actor_objective(batch, self._actor.distribution(outputs)) + critics
 
     def _as_sampled(self, batch: Batch) -> Tensor:
-        outputs, values = self._outputs_and_values(batch, getattr(batch, "acted_features", None))
+        outputs, values = self._outputs_and_values(batch, batch.acted_features if self._reuses_features else None)
         log_probs = self._actor.distribution(outputs).log_prob(batch.actions)
         return torch.cat([values[:, None], log_probs[:, None], outputs], 1)
 
@@ -125,12 +125,8 @@ class OnPolicy(Algorithm):
         samples = slice(step * envs, (step + 1) * envs)
         if self.memory:
             self.table["context"][samples], self.table["state"][samples] = self.memory.context, self.memory.state
-        actions = self.policy.decide(observations, self._noise[step], self.memory)
-        if (features := self.policy.last_features) is not None:
-            if step == 0:
-                self.table.fill(acted_features=np.zeros((len(self._samples), features.shape[1]), np.float32))
-            self.table["acted_features"][samples] = features
-        return actions
+        features = self.table["acted_features"][samples] if self._reuses_features else None
+        return self.policy.decide(observations, self._noise[step], self.memory, features)
 
     def schedule_noise(self) -> None:
         settings = self.settings
@@ -220,11 +216,12 @@ class OnPolicy(Algorithm):
         table.fill(advantages=advantages.ravel(), returns=returns.ravel())
 
     def _run_critic(self) -> NDArray[Any]:
-        """Fill in the critic's state before each step, a stretch of sequences at a time, and return its state after
-        each.
-        """
+        """Fill in the critic's state before each step, and return its state after each."""
         envs, length = self.ranks.local_envs, self.table.length
         before = self.table["critic_state"].reshape(len(self._rollout.rewards), envs, -1)
+        if self.settings.shared_layers:  # then they are the actor's
+            self.table["critic_state"][...] = self.table["state"]
+            return self.table["acted_features"].reshape(before.shape)
         after = np.empty_like(before)
         for stretch, first in enumerate(range(0, len(before), length)):
             before[first] = self.critic_state

@@ -3,6 +3,7 @@
 A transition is named by its step, counted from the run's start, and its local env.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,15 +136,16 @@ class ReplayBuffer(Stateful):
 
     def outcomes(self, steps: Array, envs: Array, gamma: float, n: int, clip: bool = False) -> Outcomes:
         """With `clip`, each reward counts by its sign."""
-        ahead = steps + np.arange(n)[:, None] if n > 1 else steps
-        rewards = self.get("rewards", ahead, envs)
-        total, last, discounts = np.sign(rewards) if clip else rewards, steps, gamma
-        if n > 1:
+        counted: Callable[[Array], Array] = np.sign if clip else np.asarray
+        if n == 1:  # the usual case needs far fewer calls
+            total, last, discounts = counted(self.get("rewards", steps, envs)), steps, gamma
+        else:
+            ahead = steps + np.arange(n)[:, None]
             ended = self.get("ended", ahead, envs)
             ended[-1] = True
             later = ended.argmax(0)
             last, discounts = steps + later, gamma ** (later + 1)
-            total = gamma ** np.arange(n) @ (total * (ahead <= last))
+            total = gamma ** np.arange(n) @ (counted(self.get("rewards", ahead, envs)) * (ahead <= last))
         places = last % self._size, envs
         alive, over = ~self._fields["terminated"][places], self._fields["ended"][places]
         reached = self.observations(last + ~over, envs)  # after a termination any observation will do

@@ -56,7 +56,10 @@ class VectorEnv:
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return np.array([(self.steps - start) // self.num_envs for start in self.starts])
+        return np.array([self._length(index) for index in self.everyone])
+
+    def _length(self, index: int) -> int:
+        return (self.steps - self.starts[index]) // self.num_envs
 
     def _reset(self, indices: list[int]) -> NDArray[Any]:
         seeds = [
@@ -95,9 +98,8 @@ class VectorEnv:
                     if infos
                     else {}
                 )
-                length = (self.steps - self.starts[index]) // self.num_envs
                 self.finished.append(
-                    Episode(self.steps, self.first_env + index, float(self.returns[index]), length, info)
+                    Episode(self.steps, self.first_env + index, float(self.returns[index]), self._length(index), info)
                 )
             self._restart(indices)
         return Transition(rewards, terminated, ended, reached, self.observations)

@@ -30,16 +30,8 @@ class Policy(Stateful):
         self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device)
         self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
         self._architecture, self._traced, self._device = blueprint.architecture, traced, device
-        self._programs: dict[int, tuple[Program, list[Array]]] = {}
-        network = self.actor.network
-        self._keeps_features = network.cell is not None or not isinstance(network.encoder, torch.nn.Identity)
-        self._features: Array | None = None
+        self._programs: dict[tuple[int, bool], tuple[Program, list[Array]]] = {}
         self.reset()
-
-    @property
-    def last_features(self) -> Array | None:
-        """What the head read in the last `decide`, if an encoder or a cell makes that costly to compute again."""
-        return self._features
 
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """The deterministic action for one raw observation.
@@ -82,27 +74,35 @@ class Policy(Stateful):
         """What `decide` needs to sample."""
         return self.actor.noise(generator, (*shape, self.actor.noise_size))
 
-    def decide(self, observations: Array, noise: Array | float = 0.0, memory: Memory | None = None) -> Array:
-        """The actor's actions for rows of flat observations.
+    def decide(
+        self,
+        observations: Array,
+        noise: Array | float = 0.0,
+        memory: Memory | None = None,
+        features: Array | None = None,
+    ) -> Array:
+        """The actor's actions for rows of flat observations. The next call overwrites them.
 
-        The next call overwrites them. It moves `memory.state` on.
+        It moves `memory.state` on, and fills `features` with what the head read.
         """
-        if (rows := len(observations)) not in self._programs:
-            self._programs[rows] = self._build(rows, memory)
-        program, inputs = self._programs[rows]
+        with_features = memory is not None or features is not None
+        if (key := (len(observations), with_features)) not in self._programs:
+            self._programs[key] = self._build(*key, memory)
+        program, inputs = self._programs[key]
         self.normalizer(observations, inputs[0])
         inputs[1][...] = noise
-        if not self._keeps_features:
+        if not with_features:
             return program()
         if memory:
             inputs[2][...], inputs[3][...] = memory.context, memory.state
         result = program()
-        self._features = result[:, self.actions.size :]
         if memory:
-            memory.state[...] = self._features
+            memory.state[...] = result[:, self.actions.size :]
+        if features is not None:
+            features[...] = result[:, self.actions.size :]
         return result[:, : self.actions.size]
 
-    def _build(self, rows: int, memory: Memory | None) -> tuple[Program, list[Array]]:
+    def _build(self, rows: int, with_features: bool, memory: Memory | None) -> tuple[Program, list[Array]]:
         arrays = [aligned(self.observations.zeros(rows)), np.zeros((rows, self.actor.noise_size), np.float32)]
         arrays += [aligned(memory.context), aligned(memory.state)] if memory else []
         tensors, network = list(map(torch.from_numpy, arrays)), self.actor.network
@@ -114,7 +114,7 @@ class Policy(Stateful):
                     network.states(observations, recalled[0], recalled[1]) if recalled else network.hidden(observations)
                 )
                 actions = self.actor.choose(network.read(features), noise)
-                return torch.cat([actions.float(), features], 1) if self._keeps_features else actions
+                return torch.cat([actions.float(), features], 1) if with_features else actions
 
         return make_program(choose, self._traced), arrays
 

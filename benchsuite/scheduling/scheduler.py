@@ -114,9 +114,8 @@ class _Session:
 
     def run(self) -> None:
         forked = [task for task in self.tasks if task.ranks == 1]  # ranks are new interpreters, and would only wait
-        preload = dict.fromkeys(module for task in forked for module in task.preload)
-        if forked and not preload:
-            preload = dict.fromkeys(module for module in HEAVY_LIBRARIES if module in sys.modules)
+        loaded = [module for module in HEAVY_LIBRARIES if forked and module in sys.modules]
+        preload = dict.fromkeys(module for task in forked for module in task.preload) or loaded
         with (
             _deferred_stop() as stopping,
             closing(CorePool(self.num_cores)) as pool,

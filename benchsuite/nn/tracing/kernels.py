@@ -181,7 +181,7 @@ def reduced(values: Array, dim: int) -> Array:
 @kernel("log_softmax")
 def log_softmax(out: Array, values: Array, dim: int, _: bool) -> Calls:
     scratch, column = np.empty_like(out), reduced(out, dim)
-    if 1 < values.shape[dim] <= 6:  # NumPy reduces short axes slowly
+    if 1 < values.shape[dim] <= 2 + column.size // 48:  # a reduction takes as long for 48 rows as one more call
         largest, *others = np.split(values, values.shape[dim], dim)
         for other in others:
             yield call(np.maximum, column, largest, other)
