@@ -49,6 +49,7 @@ def test_values_and_gradients_follow_new_inputs(function):
         lambda x: (100 * x).tanh().detach() + (100 * x).sigmoid().detach() + x.sigmoid() * x.T.exp().T / 9,
         lambda x: x.clone().tanh_().clone().relu_() + x.double().tanh().float() + x.long().exp().clamp(max=1),
         lambda x: x.view(-1, 2).log_softmax(1) + x.view(-1, 2, 1).sum(1),
+        lambda x: (x.view(-1, 4) + torch.tensor([0, 0, 200, 0])).log_softmax(1) / 200,
     ],
 )
 def test_large_arrays_give_the_same(function):
