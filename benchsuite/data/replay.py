@@ -46,7 +46,7 @@ class ReplayBuffer(Stateful):
         A sample reads up to `reach` steps past its own. `extras` are further fields, by size.
         """
         self.count = 0
-        self.ages = np.zeros(envs, np.int32)  # of the open episodes
+        self.starts = np.zeros(envs, int)  # the first steps of the open episodes
         self.cuts: list[tuple[int, int, Array]] = []
         self.latest = np.zeros(0)  # the observations that the next step will start from
         self._capacity, self._stack, self._reach, self._size = capacity, stack, reach, capacity + reach + stack - 1
@@ -91,14 +91,13 @@ class ReplayBuffer(Stateful):
             self._frames[slot] = frames
         fields["actions"][slot], fields["rewards"][slot] = actions, transition.rewards
         if self._stack > 1:
-            fields["ages"][slot] = self.ages
+            fields["ages"][slot] = self.count - self.starts
         fields["terminated"][slot], fields["ended"][slot] = transition.terminated, transition.ended
         for name, values in extras.items():
             fields[name][slot] = values
         self._finals.pop(self.count - self._size, None)
-        self.ages += 1
         for env in transition.ended.nonzero()[0].tolist():
-            self.ages[env] = 0
+            self.starts[env] = self.count + 1
             if not transition.terminated[env]:
                 self._keep_final(self.count, env, transition.reached[env])
         self.count, self.latest = self.count + 1, transition.observations
@@ -111,8 +110,8 @@ class ReplayBuffer(Stateful):
 
         Their last steps are saved already, so the cuts are kept as state.
         """
-        self.cuts += [(self.count - 1, env, self.latest[env]) for env in envs if self.ages[env]]
-        self.ages[envs] = 0
+        self.cuts += [(self.count - 1, env, self.latest[env]) for env in envs if self.starts[env] < self.count]
+        self.starts[envs] = self.count
         self.cuts = [cut for cut in self.cuts if cut[0] >= self.count - self._size]
         for step, env, observation in self.cuts:
             self._fields["ended"][step % self._size, env] = True

@@ -86,7 +86,7 @@ class VectorEnv:
         for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
             values = [float(info[name]) for info in infos if name in info]
             sums += sum(values), len(values)
-        self.returns += rewards
+        self.returns = self.returns + rewards  # for one env, NumPy is slower in place
         ended = terminated | truncated
         if self.steps - min(self.starts) >= self.time_limit * self.num_envs:
             ended |= self.lengths >= self.time_limit
