@@ -68,7 +68,9 @@ class ReplayBuffer(Stateful):
         self._fields = {
             name: np.zeros((self._size, envs, *shape), kinds.get(name, np.float32)) for name, shape in shapes.items()
         }
-        self._frames = self._fields["pixels" if self._images.all() else "numbers"]
+        # Taking rows by one index is several times faster than by two.
+        self._rows = {name: field.reshape(self._size * envs, *shapes[name]) for name, field in self._fields.items()}
+        self._frames = "pixels" if self._images.all() else "numbers"
         self._finals: dict[int, dict[int, Array]] = {}  # step -> env -> frame
 
     @property
@@ -88,7 +90,7 @@ class ReplayBuffer(Stateful):
         if self._mixed:
             fields["pixels"][slot], fields["numbers"][slot] = frames[:, self._images], frames[:, ~self._images]
         else:
-            self._frames[slot] = frames
+            fields[self._frames][slot] = frames
         fields["actions"][slot], fields["rewards"][slot] = actions, transition.rewards
         if self._stack > 1:
             fields["ages"][slot] = self.count - self.starts
@@ -117,16 +119,18 @@ class ReplayBuffer(Stateful):
             self._fields["ended"][step % self._size, env] = True
             self._keep_final(step, env, observation)
 
+    def _places(self, steps: Array, envs: Array) -> Array:
+        return np.ravel_multi_index((steps, envs), (self._size, len(self.starts)), "wrap")
+
     def get(self, name: str, steps: Array, envs: Array) -> Array:
-        values: Array = self._fields[name][steps % self._size, envs]
-        return values
+        return self._rows[name].take(self._places(steps, envs), 0)
 
     def observations(self, steps: Array, envs: Array) -> Array:
         if self._stack > 1:  # before an episode's start, its first frame repeats
             steps = steps[:, None] - np.minimum(np.arange(self._stack)[::-1], self.get("ages", steps, envs)[:, None])
             envs = envs[:, None]
         if not self._mixed:
-            frames: Array = self._frames[steps % self._size, envs]
+            frames = self.get(self._frames, steps, envs)
         else:
             frames = np.empty((*steps.shape, len(self._images)), np.float32)
             frames[..., self._images] = self.get("pixels", steps, envs)
@@ -145,8 +149,8 @@ class ReplayBuffer(Stateful):
             later = ended.argmax(0)
             last, discounts = steps + later, gamma ** (later + 1)
             total = gamma ** np.arange(n) @ (counted(self.get("rewards", ahead, envs)) * (ahead <= last))
-        places = last % self._size, envs
-        alive, over = ~self._fields["terminated"][places], self._fields["ended"][places]
+        places = self._places(last, envs)
+        alive, over = ~self._rows["terminated"][places], self._rows["ended"][places]
         reached = self.observations(last + ~over, envs)  # after a termination any observation will do
         frame = len(self._images)
         for row in (over & alive).nonzero()[0].tolist():
