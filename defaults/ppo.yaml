@@ -45,3 +45,6 @@ envs:
     gamma: 0.95
   Acrobot-v1:
     total_steps: 100_000
+  HopperBulletEnv-v0:
+    gamma: 0.99  # with a shorter horizon, some seeds settle for one dive forward
+    gae_lambda: 0.95
