@@ -78,14 +78,10 @@ class DQN(OffPolicy):
     def explore(self, observations: Array) -> Array:
         return self.policy.decide(observations, next(self._noise), self.memory)
 
-    def _places(self, steps: Array | int, envs: Array) -> Array:
-        places: Array = steps % self.buffer.kept_steps * self.ranks.local_envs + envs
-        return places
-
     def stored(self) -> None:
         if self.priorities and (sampleable := self.buffer.sampleable()):
             envs = np.arange(self.ranks.local_envs)
-            places = np.concatenate([self._places(sampleable.start - 1, envs), self._places(sampleable[-1], envs)])
+            places = np.concatenate([self.buffer.places(step, envs) for step in (sampleable.start - 1, sampleable[-1])])
             self.priorities.set(places, np.repeat([0, self.priorities.highest], len(envs)))
 
     def draw(self) -> tuple[Array, Array]:
@@ -122,7 +118,7 @@ class DQN(OffPolicy):
         if self.priorities:
             errors = np.abs(self._errors(np.arange(len(steps)))).reshape(-1, table.length)
             mixed = 0.9 * errors.max(1) + 0.1 * errors.mean(1)  # R2D2's priority of a sequence
-            self.priorities.set(self._places(steps, envs), (mixed + 1e-6) ** settings.priority_exponent)
+            self.priorities.set(self.buffer.places(steps, envs), (mixed + 1e-6) ** settings.priority_exponent)
         self.descend(self.learner)
         if self.updates % settings.target_update_every == 0:
             self.target.follow(settings.tau)

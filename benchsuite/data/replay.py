@@ -119,11 +119,12 @@ class ReplayBuffer(Stateful):
             self._fields["ended"][step % self._size, env] = True
             self._keep_final(step, env, observation)
 
-    def _places(self, steps: Array, envs: Array) -> Array:
+    def places(self, steps: Array | int, envs: Array) -> Array:
+        """Where in the ring these transitions lie, as one index each."""
         return np.ravel_multi_index((steps, envs), (self._size, len(self.starts)), "wrap")
 
     def get(self, name: str, steps: Array, envs: Array) -> Array:
-        return self._rows[name].take(self._places(steps, envs), 0)
+        return self._rows[name].take(self.places(steps, envs), 0)
 
     def observations(self, steps: Array, envs: Array) -> Array:
         if self._stack > 1:  # before an episode's start, its first frame repeats
@@ -149,7 +150,7 @@ class ReplayBuffer(Stateful):
             later = ended.argmax(0)
             last, discounts = steps + later, gamma ** (later + 1)
             total = gamma ** np.arange(n) @ (counted(self.get("rewards", ahead, envs)) * (ahead <= last))
-        places = self._places(last, envs)
+        places = self.places(last, envs)
         alive, over = ~self._rows["terminated"][places], self._rows["ended"][places]
         reached = self.observations(last + ~over, envs)  # after a termination any observation will do
         frame = len(self._images)
