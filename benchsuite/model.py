@@ -1,6 +1,7 @@
 """Model: settings and a grid in, tasks out, results back."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -106,6 +107,10 @@ class Model:
         variants = list(dict.fromkeys(variant for variant, _ in runs))
         ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
         facts = probe(variants, None if self.cluster else self.num_cores, self.in_process)
+        for warning in dict.fromkeys(warning for found in facts.values() for warning in found.warnings):
+            warnings.warn(warning, stacklevel=3)
+        for variant in variants:
+            variant.take_fixes(facts[variant].fixes)
         locator, git, tasks = Locator(), git_state(), []
         for variant, seed in runs:
             limits: dict[str, Any] = dict(self._limits)

@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from benchsuite.analysis.budgets import mark_short
 from benchsuite.analysis.readers import bundle, foreign, native, table
 from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import Run
+from benchsuite.analysis.versions import current_code
 from benchsuite.errors import BadInput
 
 
@@ -43,13 +44,13 @@ def load_results(
         if not found:
             raise BadInput(f"There are no runs in {given}. To load a score table or a bundle, name the file itself.")
         runs += found
-    shown, hidden = _newest_code(_once_each(runs))
-    return Results(_mark_short(shown), hidden)
+    shown, hidden = current_code(_once_each(runs))
+    return Results(mark_short(shown), hidden)
 
 
 def load_runs(folders: Iterable[Path]) -> Results:
     """Exactly these folders of ours, as far as they exist."""
-    return Results(_mark_short([run for folder in folders if (run := native.read(str(folder)))]))
+    return Results(mark_short([run for folder in folders if (run := native.read(str(folder)))]))
 
 
 def _walk(root: Path, hints: foreign.Hints) -> Iterator[Run]:
@@ -79,27 +80,3 @@ def _once_each(runs: list[Run]) -> list[Run]:
         if key not in unique or (run.status == "done" and unique[key].status != "done"):
             unique[key] = run
     return list(unique.values())
-
-
-def _newest_code(runs: list[Run]) -> tuple[list[Run], int]:
-    """Of variants that differ only in code, keep the newest."""
-
-    def family(run: Run) -> tuple[object, ...]:
-        return run.env, run.alg, run.name, run.details.get("confirms"), run.details.get("settings_hash", run.key)
-
-    newest = {family(run): run.key for run in sorted(runs, key=lambda run: run.details.get("created", 0))}
-    shown = [run for run in runs if newest[family(run)] == run.key]
-    return shown, len(runs) - len(shown)
-
-
-def _mark_short(runs: list[Run]) -> list[Run]:
-    """A run that ended well before others of its variant, and not by reaching a goal, is `short`."""
-    longest: dict[tuple[object, ...], float] = defaultdict(float)
-    for run in runs:
-        if run.details.get("stop_reason") in (None, "total_steps"):
-            longest[run.key] = max(longest[run.key], run.details.get("steps") or 0)
-    for run in runs:
-        could_be_cut = run.status == "done" and run.details.get("stop_reason") in (None, "max_wall_time")
-        if could_be_cut and (run.details.get("steps") or 0) < 0.9 * longest[run.key]:
-            run.status = "short"
-    return runs

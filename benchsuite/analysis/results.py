@@ -132,6 +132,8 @@ class Results:
             ),
         }.items():
             notes += [f"{number} runs {text}."] if number else []
+        noted = Counter(note for run in self.records for note in run.details.get("notes", ()))
+        notes += [f"{number} of {len(self.records)} runs: {note}" for note, number in noted.items()]
         return notes
 
     def filter(self, conditions: dict[str, Any] | None = None, /, **more: Any) -> "Results":

@@ -5,7 +5,6 @@ import pickle
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
@@ -18,6 +17,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from benchsuite.envs.atari import make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
+from benchsuite.envs.naming import callable_name
 from benchsuite.errors import BadInput, suggest
 
 Env = gymnasium.Env[Any, Any]
@@ -75,15 +75,6 @@ class EnvSource:
     def make_limited(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> Env:
         env, limit = self.make(kwargs, time_limit)
         return TimeLimit(env, limit) if limit else env
-
-
-def callable_name(value: Any) -> str:
-    if isinstance(value, partial):
-        arguments = [*value.args, *value.keywords.values()]
-        return "-".join(
-            [callable_name(value.func), *(str(item) for item in arguments if isinstance(item, int | float | str))]
-        )
-    return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
 
 
 def resolve_env(env: Any) -> EnvSource:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchsuite.envs.source import callable_name
+from benchsuite.envs.naming import callable_name
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment import settings
 

@@ -17,6 +17,8 @@ class EnvFacts:
     actions: Any
     observation_bytes: int
     stack: int
+    fixes: tuple[str, ...] = ()  # see `Variant.fixes`
+    warnings: tuple[str, ...] = ()
 
 
 def _look(code: Code, kwargs: Tree) -> EnvFacts:

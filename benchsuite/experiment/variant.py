@@ -8,7 +8,8 @@ from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
-from benchsuite.envs.source import EnvSource, callable_name, import_registry
+from benchsuite.envs.naming import callable_name
+from benchsuite.envs.source import EnvSource, import_registry
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.callbacks import Callback
@@ -96,6 +97,8 @@ class Variant:
     label_keys: tuple[str, ...] = ()  # what the user chose, most telling first
     start_digest: str | None = None  # of the weights that `init_from` names
     confirms: bool = False  # it reruns a winner on fresh seeds
+    fixes: tuple[str, ...] = ()
+    """Fixes that change this variant's results and not all of its algorithm's. Runs from before them are not reused."""
 
     @cached_property
     def values(self) -> Tree:
@@ -118,7 +121,13 @@ class Variant:
 
     @cached_property
     def hash(self) -> str:
-        return digest([self.code.algorithm.name, self.code.env.name, self.code.digest, self.settings_hash])[:12]
+        code = self.code
+        return digest([code.algorithm.name, code.env.name, code.digest, self.settings_hash, *self.fixes])[:12]
+
+    def take_fixes(self, fixes: tuple[str, ...]) -> None:
+        """They are known only once the env has been made."""
+        self.fixes = fixes
+        vars(self).pop("hash", None)
 
     @cached_property
     def label(self) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from benchsuite.data.memory import Memory, context_size
 from benchsuite.data.normalizers import ObservationNormalizer
 from benchsuite.data.state import Stateful
-from benchsuite.envs.source import callable_name
+from benchsuite.envs.naming import callable_name
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS

@@ -86,6 +86,12 @@ class RunDirectory:
         self.check_claim()
         write_json(self.status_file, self.recorded_status() | changes, durable=changes.get("status") == "done")
 
+    def add_note(self, note: str) -> None:
+        """Record a sentence that whoever reads this run's results is warned with."""
+        notes = self.recorded_status().get("notes", [])
+        if note not in notes:
+            self.update_status(notes=[*notes, note])
+
     def end_attempt(self, status: str, **details: Any) -> None:
         history = self.recorded_status().get("history", [])
         for attempt in history[-1:]:

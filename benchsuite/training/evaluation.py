@@ -55,5 +55,9 @@ def evaluate(
     return sorted(rows, key=lambda row: row["episode"])
 
 
+def columns_of(rows: Sequence[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
+
+
 def mean_return(rows: Sequence[dict[str, Any]]) -> float:
     return float(np.mean([row["return"] for row in rows]))

@@ -20,7 +20,7 @@ from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
 from benchsuite.scheduling import TryLater
 from benchsuite.scheduling.limits import allowed_cpus
-from benchsuite.training.evaluation import COLUMNS, mean_return
+from benchsuite.training.evaluation import columns_of, mean_return
 from benchsuite.training.function import call_function
 from benchsuite.training.loop import Ending, Trainer
 
@@ -91,7 +91,7 @@ def publish(run: RunDirectory, ending: Ending) -> float | None:
         return None
     score = mean_return(ending.evaluation) if ending.evaluation else None
     run.check_claim()
-    write_whole(run.evaluation_file, to_csv(ending.evaluation, COLUMNS))
+    write_whole(run.evaluation_file, to_csv(ending.evaluation, columns_of(ending.evaluation)))
     cut = sum(row.get("ending") == "cut" for row in ending.evaluation)
     run.end_attempt(
         "done",
