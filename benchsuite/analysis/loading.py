@@ -20,6 +20,9 @@ def load_results(
     env: str | None = None,
     monitor: Literal["training", "evaluation"] = "training",
     decimal: Literal[".", ","] | None = None,
+    pattern: str | None = None,
+    step_column: str | None = None,
+    return_column: str | None = None,
 ) -> Results:
     """Load run folders, other tools' logs, score tables and exported bundles. It runs no code from them.
 
@@ -30,7 +33,7 @@ def load_results(
         raise BadInput(
             f"monitor must be 'training' or 'evaluation', and decimal '.' or ',', not {monitor!r} and {decimal!r}."
         )
-    hints, runs = foreign.Hints(alg, env, monitor), []
+    hints, runs = foreign.Hints(alg, env, monitor, pattern, step_column, return_column), []
     for given in paths or ("runs",):
         path = Path(os.path.abspath(os.path.expanduser(given)))
         if not path.exists():

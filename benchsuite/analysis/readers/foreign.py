@@ -41,6 +41,9 @@ class Hints(NamedTuple):
     alg: str | None
     env: str | None
     monitor: str
+    pattern: str | None
+    step_column: str | None
+    return_column: str | None
 
 
 def is_log(name: str) -> bool:
