@@ -155,6 +155,7 @@ class Variant:
             "name": self.name,
             "hash": self.hash,
             "settings_hash": self.settings_hash,
+            "code": self.code.digest,
             "env_code": self.code.env_digest,
             "confirms": self.confirms,
             "revision": algorithm.revision,
