@@ -1,13 +1,19 @@
-"""Find runs under folders and in files, and count each once."""
+"""Turn whatever the user names into results."""
 
+import gc
 import os
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import pandas as pd
 
 from benchsuite.analysis.budgets import mark_short
-from benchsuite.analysis.readers import bundle, foreign, native, table
+from benchsuite.analysis.readers import arrays, bundle, folders, foreign, native, table
+from benchsuite.analysis.readers.copies import once_each
+from benchsuite.analysis.readers.hints import Hints, Pattern
+from benchsuite.analysis.readers.variants import to_runs
 from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.versions import current_code
@@ -15,71 +21,91 @@ from benchsuite.errors import BadInput
 
 
 def load_results(
-    *paths: str | os.PathLike[str],
+    *sources: str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any],
     alg: str | None = None,
-    env: str | None = None,
+    env: str | Sequence[str] | None = None,
     monitor: Literal["training", "evaluation"] = "training",
     decimal: Literal[".", ","] | None = None,
     pattern: str | None = None,
     step_column: str | None = None,
     return_column: str | None = None,
+    steps: Sequence[float] | None = None,
 ) -> Results:
-    """Load run folders, other tools' logs, score tables and exported bundles. It runs no code from them.
+    """Load run folders, bundles, other tools' logs, tables, DataFrames and dicts of arrays. It runs no code from them.
 
-    `alg` and `env` name other tools' runs, and `monitor` says what the episodes in their monitor files are.
-    `decimal` settles a table whose numbers are ambiguous.
+    `alg` and `env` name other tools' runs, or `pattern` says where their paths do: `"{env}/{alg}/seed_{seed}"`.
+    `step_column` and `return_column` name their columns, and `monitor` says what the episodes in monitor files are.
+    `decimal` settles a table whose numbers are ambiguous. For arrays, `env` and `steps` label the later axes.
     """
-    if monitor not in ("training", "evaluation") or decimal not in (None, ".", ","):
-        raise BadInput(
-            f"monitor must be 'training' or 'evaluation', and decimal '.' or ',', not {monitor!r} and {decimal!r}."
-        )
-    hints, runs = foreign.Hints(alg, env, monitor, pattern, step_column, return_column), []
-    for given in paths or ("runs",):
-        path = Path(os.path.abspath(os.path.expanduser(given)))
-        if not path.exists():
-            raise BadInput(f"{given} does not exist.")
-        if path.suffix.lower() == ".zip":
-            found = bundle.read(path)
-        elif path.is_file() and not foreign.is_log(path.name):
-            found = table.read(path, decimal)
-        else:
-            found = list(_walk(path if path.is_dir() else path.parent, hints))
-        if not found:
-            raise BadInput(f"There are no runs in {given}. To load a score table or a bundle, name the file itself.")
-        runs += found
-    shown, hidden = current_code(_once_each(runs))
-    return Results(mark_short(shown), hidden)
+    envs = None if env is None else [env] if isinstance(env, str) else list(env)
+    one_env = envs[0] if envs and len(envs) == 1 else None
+    hints = Hints(alg, one_env, monitor, decimal, Pattern(pattern) if pattern else None, step_column, return_column)
+    shown: list[Run] = []
+    older: set[tuple[object, ...]] = set()
+    with _collector_paused():
+        for source in sources or ("runs",):
+            if isinstance(source, Mapping):
+                runs = to_runs(arrays.read(source, envs, steps))
+            elif isinstance(source, pd.DataFrame):
+                runs = to_runs(table.read_frame(source, hints))
+            else:
+                runs = _read_path(source, hints)
+            if not runs:
+                raise BadInput(f"The {type(source).__name__} holds no runs.")
+            current, hidden = current_code(runs)  # for each source alone, so that none hides another
+            shown += current
+            if hidden:
+                older |= _identities(runs) - _identities(current)
+        if older:
+            older -= _identities(shown)
+        return Results(mark_short(once_each(shown)), len(older))
 
 
-def load_runs(folders: Iterable[Path]) -> Results:
+def load_runs(paths: Iterable[Path]) -> Results:
     """Exactly these folders of ours, as far as they exist."""
-    return Results(mark_short([run for folder in folders if (run := native.read(str(folder)))]))
+    reader = native.Reader()
+    with _collector_paused():
+        return Results(mark_short([run for path in paths if (run := reader.read(str(path)))]))
 
 
-def _walk(root: Path, hints: foreign.Hints) -> Iterator[Run]:
-    seen = set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        status = os.stat(folder)
-        if (status.st_dev, status.st_ino) in seen:  # a link that leads back
-            subfolders.clear()
-            continue
-        seen.add((status.st_dev, status.st_ino))
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if "config.json" in files and (run := native.read(folder)):
-            subfolders.clear()
-            yield run
-        elif ".claim" in files:
-            warnings.warn(
-                f"The run in {folder} is left out, because its config.json is missing or damaged.", stacklevel=3
-            )
-        elif any(map(foreign.is_log, files)) and (run := foreign.read(Path(folder), root, hints)):
-            yield run
+def _read_path(given: object, hints: Hints) -> list[Run]:
+    if not isinstance(given, str | os.PathLike):
+        raise BadInput(
+            f"load_results takes paths, DataFrames and dicts of arrays, each as an argument of its own, "
+            f"not a {type(given).__name__}."
+        )
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    if not path.exists():
+        raise BadInput(f"{given} does not exist.")
+    if path.is_dir():
+        runs = folders.read(path, hints)
+    elif path.suffix.lower() == ".zip":
+        runs = bundle.read(path)
+        for run in runs:
+            run.path = str(path)
+    elif path.name in foreign.logs_among(os.listdir(path.parent)):
+        runs = folders.read(path.parent, hints)
+    else:
+        runs = to_runs(table.read(path, hints))
+    if not runs:
+        raise BadInput(
+            f"There are no runs in {given}. To load a table or a bundle, name the file itself. "
+            "For a folder of tables, give a pattern such as '{alg}/{env}.csv'."
+        )
+    return runs
 
 
-def _once_each(runs: list[Run]) -> list[Run]:
-    unique: dict[tuple[object, ...], Run] = {}
-    for run in runs:
-        key = (*run.key, run.seed, run.details.get("content"))  # other tools' runs have no hash to tell copies by
-        if key not in unique or (run.status == "done" and unique[key].status != "done"):
-            unique[key] = run
-    return list(unique.values())
+def _identities(runs: list[Run]) -> set[tuple[object, ...]]:
+    return {(*run.key, run.seed) for run in runs}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no garbage, and Python would search them all for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -42,6 +42,7 @@ class Run:
             self.details.get("hash", self.variant),
             self.score_kind,
             self.details.get("confirms", False),
+            self.details.get("origin"),  # set where repeats of one seed gave different results
         )
 
 

@@ -1,184 +1,167 @@
-"""Other tools' logs: Stable-Baselines3, Spinning Up and its descendants, monitor files and TensorBoard events."""
+"""A folder of another tool's logs: a progress table, monitor files, saved evaluations or TensorBoard events."""
 
-import math
 import re
-import zlib
-from collections import defaultdict
+import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from benchsuite.analysis.readers.text import TextTable, canonical
-from benchsuite.analysis.run import Curve, Run, to_curve
+from benchsuite.analysis.readers import configs, events
+from benchsuite.analysis.readers.columns import (
+    COLUMNS,
+    LAST_EPISODES,
+    NAME_THE_RETURN,
+    NAME_THE_STEPS,
+    Outcome,
+    find,
+    read_log,
+    score_curve,
+    step_names,
+)
+from benchsuite.analysis.readers.hints import Hints, is_log
+from benchsuite.analysis.readers.identity import identify
+from benchsuite.analysis.readers.text import TextTable, canonical, listed, read_text
+from benchsuite.analysis.readers.variants import Found
+from benchsuite.analysis.run import Curve, to_curve
 from benchsuite.errors import BadInput
-from benchsuite.experiment.trees import dotted
-from benchsuite.runs.files import read_json
 
-COLUMNS = {
-    "steps": ("time/total_timesteps", "TotalEnvInteracts", "TotalEnvSteps", "steps"),
-    "epoch": ("time/iterations", "Epoch"),
-    "wall_time": ("time/time_elapsed", "Time", "wall_time"),
-    "train/return": ("rollout/ep_rew_mean", "AverageEpRet", "EpRet/Mean", "charts/episodic_return", "train/return"),
-    "train/length": ("rollout/ep_len_mean", "EpLen", "EpLen/Mean", "charts/episodic_length", "train/length"),
-    "eval/return": ("eval/mean_reward", "AverageTestEpRet", "TestEpRet/Mean", "eval/episodic_return", "eval/return"),
-}
-OUR_NAMES = {canonical(theirs): ours for ours, names in COLUMNS.items() for theirs in names}
-ALGORITHM = re.compile(
-    r"(?<![a-z0-9])(a2c|ars|c51|crossq|ddpg|dqn|iwpg|npg|ppo|qrdqn|sac|td3|tqc|trpo|vpg)(?![a-z0-9])", re.IGNORECASE
-)
-ENV = re.compile(r"[A-Za-z][A-Za-z0-9]*-v\d+")
-SEED = re.compile(r"(?:^|[_-]+)(?:seed|run|s)?[_=-]?(\d+)$", re.IGNORECASE)
-TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d(_+\d\d-\d\d-\d\d)?_?")
-NOT_SETTINGS = re.compile(
-    r"(seed|alg|env_id|env|exp_name|log_dir|output_dir|verbose|save_freq)$|(logger|logger_kwargs|env_fn)\b|.*<"
-)
-LAST_EPISODES = 100
+# Tonic's log and Ray Tune's record of a failure have names too common to count without the file beside them.
+BESIDE = {"log.csv": "config.yaml", "error.txt": "params.json"}
 
 
-class Hints(NamedTuple):
-    alg: str | None
-    env: str | None
-    monitor: str
-    pattern: str | None
-    step_column: str | None
-    return_column: str | None
+def logs_among(files: list[str]) -> list[str]:
+    return sorted(name for name in files if is_log(name) or (name in BESIDE and BESIDE[name] in files))
 
 
-def is_log(name: str) -> bool:
-    return (
-        name.lower() in ("progress.csv", "progress.txt") or name.lower().endswith("monitor.csv") or "tfevents" in name
-    )
+def read(folder: Path, files: list[str], subfolders: list[str], depth: int, hints: Hints, nested: bool) -> Found | None:
+    """A folder that is `nested` in a run's, and holds no returns, is a part of that run."""
+    logs = [folder / name for name in logs_among(files)]
+    progress = [path for path in logs if path.stem.lower() in ("progress", "log")]
+    monitors = [path for path in logs if path.name.lower().endswith("monitor.csv")]
+    event_files = [path for path in logs if "tfevents" in path.name]
+    evaluations = folder / "evaluations.npz"
+    stated = configs.read(folder, files, subfolders)
+    tables = [table for table in map(_monitor_table, monitors) if table]
 
-
-def read(folder: Path, root: Path, hints: Hints) -> Run | None:
-    files = sorted(path for path in folder.iterdir() if is_log(path.name))
-    monitors = [
-        _table(path, {"r", "l"}, "the columns r and l")
-        for path in files
-        if path.name.lower().endswith("monitor.csv") and path.stat().st_size
-    ]
-    progress = next((path for path in files if path.name.lower().startswith("progress.")), None)
-    episodes = not progress and bool(monitors)
-    curve = _progress(progress) if progress else _episodes(monitors, hints.monitor) if monitors else _events(files)
-    if not curve and not progress and not monitors:
+    if progress:
+        outcome = read_log(_progress(progress[0], hints), hints, progress[0])
+    elif evaluations in logs and hints.monitor == "training" and not hints.return_column:
+        outcome = _evaluations(evaluations, _episodes(tables, hints))
+    elif monitors:
+        outcome = _score_episodes(_episodes(tables, hints), hints, monitors[0])
+    elif event_files:
+        columns, settings = events.read(event_files)
+        if not columns and not settings:
+            return None
+        outcome = read_log(columns, hints, folder)
+        if settings and not stated:
+            stated = configs.state(settings, "the hyperparameter text")
+    elif evaluations in logs:
+        outcome = _evaluations(evaluations, {})
+    else:
+        outcome = Outcome()
+    if folder / "error.txt" in logs:
+        _record_error(outcome)
+    if nested and outcome.unread:
         return None
 
-    config = read_json(folder / "config.json") or {}
-    parts = [folder.name, *(parent.name for parent in folder.parents)][: len(folder.relative_to(root).parts) + 3]
-    stated_env = next(
-        (match[1] for table in monitors if (match := re.search(r'env_id"+: *"+([^"]+)', table.above))), None
-    )
-    env = hints.env or config.get("env_id") or config.get("env") or stated_env or _first(ENV, parts)
-    alg = hints.alg or config.get("alg") or (_first(ALGORITHM, [str(config.get("exp_name", "")), *parts]) or "").lower()
-    if not env or not alg:
-        missing = "alg" if env else "env"
+    stated = stated or configs.Stated()
+    envs = {env for table in tables for env in re.findall(r'env_id"+: *"+([^"]+)', table.above)} - {"None"}
+    kinds = {re.sub(r"^\d*\.?", "", path.name) for path in monitors}  # the envs of one run differ only by number
+    if len(envs) > 1 or (len(kinds) > 1 and not progress):
         raise BadInput(
-            f"Neither the files nor the folders of {folder} name its {missing}. Say which with {missing}=... "
-            f"(--{missing})."
+            f"{folder} holds monitor files that may be of different runs ({listed(path.name for path in monitors)}). "
+            "Give each run a folder, or number the files of one run's envs: 0.monitor.csv, 1.monitor.csv."
         )
-    seed = config.get("seed", int(match[1]) if (match := SEED.search(folder.name)) else 0)
-
-    settings = {key: value for key, value in dotted(config).items() if not NOT_SETTINGS.match(key)}
-    # Without a config, only runs in one place that differ in nothing but their number are seeds of one variant.
-    place = TIME_STAMP.sub("", str(folder.parent / SEED.sub("", folder.name)))
-    variant = f"{zlib.crc32(repr(sorted(settings.items()) or place).encode()):08x}"
-    variant = variant if settings else f"{'/'.join(Path(place).parts[-2:])}-{variant}"
-
-    kind = "evaluation" if np.isfinite(curve.get("eval/return", [])).any() else "training"
-    returns = curve.get("eval/return" if kind == "evaluation" else "train/return", np.zeros(0))
-    returns = returns[~np.isnan(returns)]
-    counted = returns if episodes and kind == "evaluation" else returns[-LAST_EPISODES:] if episodes else returns[-1:]
-    score = float(counted.mean()) if len(counted) else math.nan
-    steps = float(np.nanmax(curve.get("steps", [0]), initial=0))
-    details = {"steps": steps, "content": zlib.crc32(returns.tobytes())}
-    status = "done" if math.isfinite(score) else "short"
-    return Run(str(env), str(alg), variant, int(seed), status, score, kind, str(folder), None, settings, details, curve)
+    if envs and not stated.env:
+        stated.env = envs.pop()
+        stated.source = f"{stated.source} and the monitor file".removeprefix(" and ")
+    return Found(identify(folder, depth, stated, hints), outcome, str(folder))
 
 
-def _first(pattern: re.Pattern[str], texts: list[str]) -> str | None:
-    return next((match[0] for text in texts if (match := pattern.search(text))), None)
+def _record_error(outcome: Outcome) -> None:
+    if outcome.status == "done":  # the file stays when a retry succeeds
+        outcome.notes.append("The trial had an error (see its error.txt).")
+    else:
+        outcome.status = "failed"
+        outcome.error = outcome.error or "The trial had an error (see its error.txt)."
 
 
-def _table(path: Path, needed: set[str], wanted: str, any_of: bool = False) -> TextTable:
-    table = TextTable(
-        path, lambda cells: bool(cells & needed) and len(cells) > 1 if any_of else needed <= cells, wanted
-    )
+def _without_torn_line(table: TextTable) -> TextTable:
     if not table.complete and table.lines and len(table.lines[-1][1]) < len(table.header):
         table.lines.pop()  # it is being written
     return table
 
 
-def _frame(table: TextTable, required: set[str]) -> pd.DataFrame:
-    """The columns that hold numbers. Text in a required one is an error."""
-    plain = table.separator == "," and not any("," in cell for _, cells in table.lines for cell in cells)
-    decimal = "." if plain else table.decimal_mark(cell for _, cells in table.lines for cell in cells)
-    columns = {}
-    for index, name in enumerate(table.header):
-        try:
-            columns[name] = table.numbers(index, decimal)
-        except BadInput:
-            if canonical(name) in required:
-                raise
-    return pd.DataFrame(columns)
-
-
-def _renamed(frame: pd.DataFrame) -> Curve:
-    # Stable-Baselines3 files its losses under train/, which here means training episodes.
-    names = {name: OUR_NAMES.get(canonical(name), re.sub("^train/", "loss/", name)) for name in frame if name}
-    frame = frame[list(names)].rename(columns=names)
-    return to_curve(frame.loc[:, ~frame.columns.duplicated()])
-
-
-def _progress(path: Path) -> Curve:
-    if not path.stat().st_size:
+def _progress(path: Path, hints: Hints) -> Curve:
+    text = read_text(path)
+    if not text.strip():
         return {}
-    table = _table(
-        path, set(map(canonical, COLUMNS["steps"])), f"a step count ({', '.join(COLUMNS['steps'])})", any_of=True
-    )
-    return _renamed(_frame(table, set(OUR_NAMES)))
+    steps = step_names(hints)
+    returns = (hints.return_column,) if hints.return_column else COLUMNS["eval/return"] + COLUMNS["train/return"]
+
+    def is_header(cells: list[str]) -> bool:
+        found = find(steps, cells)
+        # A word as common as "steps" may stand in a title.
+        return bool(found and (find(returns, cells) or canonical(found) not in ("steps", "step", "frames", "frame")))
+
+    wanted = f"the column {hints.step_column!r}" if hints.step_column else "a known step count and return"
+    table = _without_torn_line(TextTable(text, path, is_header, wanted, f"{NAME_THE_STEPS} {NAME_THE_RETURN}"))
+    used = [find(names, table.header) for names in (steps, returns, COLUMNS["train/return"], COLUMNS["wall_time"])]
+    return table.numeric_columns([name for name in used if name], hints.decimal)
 
 
-def _episodes(tables: list[TextTable], kind: str) -> Curve:
+def _monitor_table(path: Path) -> TextTable | None:
+    text = read_text(path)
+    if not text.strip():
+        return None
+    table = TextTable(text, path, lambda cells: find(["r"], cells) and find(["l"], cells), "the columns r and l")
+    return _without_torn_line(table)
+
+
+def _episodes(tables: list[TextTable], hints: Hints) -> Curve:
+    """The episodes of all envs, in the order in which they ended."""
     frames = []
     for table in tables:
-        frame = _frame(table, {"r", "l", "t"}).rename(columns=canonical)
+        required = [name for name in table.header if canonical(name) in ("r", "l", "t")]
+        frame = pd.DataFrame(table.numeric_columns(required, hints.decimal))
+        frame = frame.rename(columns={name: canonical(name) for name in required})
         started = re.search(r't_start"+: *([\d.]+)', table.above)
-        frames.append(frame.assign(start=float(started[1]) if started else 0.0, t=frame.get("t", math.nan)))
+        frames.append(frame.assign(start=float(started[1]) if started else 0.0, t=frame.get("t", np.nan)))
+    if not frames:
+        return {}
     episodes = pd.concat(frames)
-    episodes = episodes.assign(t=episodes.t + (episodes.start - episodes.start.min())).sort_values("t", kind="stable")
-    prefix = "eval" if kind == "evaluation" else "train"
-    return to_curve(
-        pd.DataFrame(
-            {
-                "steps": episodes.l.cumsum(),
-                "wall_time": episodes.t,
-                f"{prefix}/return": episodes.r,
-                f"{prefix}/length": episodes.l,
-            }
-        )
-    )
+    start = episodes.pop("start")
+    episodes["t"] += (start - start.min()).to_numpy()
+    episodes = episodes.sort_values("t", kind="stable")
+    episodes["steps"] = episodes.l.cumsum()
+    prefix = "eval" if hints.monitor == "evaluation" else "train"
+    return to_curve(episodes.rename(columns={"t": "wall_time", "l": f"{prefix}/length"}))
 
 
-def _events(files: list[Path]) -> Curve:
-    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
-    from tensorboard.util.tensor_util import make_ndarray
+def _score_episodes(episodes: Curve, hints: Hints, path: Path) -> Outcome:
+    if not episodes:
+        return Outcome(kind=hints.monitor)
+    returns = find([hints.return_column or "r"], episodes)
+    if not returns:
+        raise BadInput(f"{path} has no {hints.return_column!r} among its columns: {listed(episodes)}.")
+    if hints.monitor == "training":
+        return score_curve(episodes, "steps", returns, "training", LAST_EPISODES)
+    outcome = score_curve(episodes, "steps", returns, "evaluation", len(episodes["steps"]))
+    outcome.how = f"the mean of all episodes of {returns}"
+    outcome.steps = None  # the files count the evaluation's steps, not the training's
+    return outcome
 
-    rows: dict[int, dict[str, Any]] = defaultdict(dict)
-    started = math.inf
-    for path in files:
-        for event in EventFileLoader(str(path)).Load():
-            started = min(started, event.wall_time)
-            for value in event.summary.value:
-                if (
-                    value.metadata.plugin_data.plugin_name in ("", "scalars")
-                    and (array := make_ndarray(value.tensor)).size == 1
-                    and array.dtype.kind in "fiu"
-                ):
-                    rows[event.step] |= {
-                        "steps": event.step,
-                        "wall_time": event.wall_time - started,
-                        value.tag: array.item(),
-                    }
-    return _renamed(pd.DataFrame([rows[step] for step in sorted(rows)]))
+
+def _evaluations(path: Path, episodes: Curve) -> Outcome:
+    """Stable-Baselines3's `EvalCallback` saves a row of returns per evaluation."""
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            steps = saved["timesteps"]
+            means = saved["results"].reshape(len(steps), -1).mean(1)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} does not hold evaluations as Stable-Baselines3 saves them: {error}") from None
+    evaluations = pd.DataFrame({"steps": steps, path.name: np.where(np.isfinite(means), means, np.inf)})
+    training = pd.DataFrame(episodes).rename(columns={"r": "train/return"})
+    return score_curve(to_curve(pd.concat([training, evaluations])), "steps", path.name, "evaluation")

@@ -5,48 +5,81 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from benchsuite.errors import BadInput
 
 LARGEST_FILE = 1 << 30
 HEADER_WITHIN = 50  # lines
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "-nan", "none", "null", "-")
+LONGEST_HEADER = 4_000_000  # characters: a chart's export has three columns per run
+BLANKS = ("", "na", "n/a", "#n/a", "none", "null", "-")
 COMMENT = re.compile(r"#($|[\s{#])")  # but not a spreadsheet's #N/A
 GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 Line = tuple[int, list[str]]
 
 
+@lru_cache(4096)
 def canonical(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def listed(names: Iterable[str]) -> str:
+    names = [name for name in names if name]
+    return ", ".join(names[:60]) + (", ..." if len(names) > 60 else "")
+
+
+def parse_value(text: str, decimal: str = ".") -> Any:
+    """A setting that was written as text."""
+    if text.lower() in ("true", "false", "none"):
+        return {"true": True, "false": False, "none": None}[text.lower()]
+    with suppress(ValueError):
+        number = float(text.replace(decimal, "."))
+        if math.isfinite(number) and "_" not in text:
+            return int(number) if number.is_integer() else number
+    return text
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > LARGEST_FILE:
+        raise BadInput(f"{path} is larger than the limit of 1 GiB.")
+    try:
+        return unicodedata.normalize("NFKC", path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
 class TextTable:
     """`lines` are the non-empty rows below the header, with their line numbers. `above` is the text before it."""
 
-    def __init__(self, path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> None:
+    def __init__(
+        self, text: str, path: object, is_header: Callable[[list[str]], object], wanted: str, advice: str = ""
+    ) -> None:
+        """`path`, `wanted` and `advice` are for messages."""
         self.path = path
-        if path.stat().st_size > LARGEST_FILE:
-            raise BadInput(f"{path} is larger than the limit of 1 GiB.")
-        try:
-            text = unicodedata.normalize("NFKC", path.read_text("utf-8-sig"))
-        except UnicodeDecodeError:
-            raise BadInput(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         self.complete = text.endswith("\n")
         top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
-        candidates = ((index, separator) for index in range(len(top)) for separator in ",;\t| ")
-        found = next(
-            (
-                pair
-                for pair in candidates
-                if is_header(set(map(canonical, self._split(top[pair[0]][:100_000], pair[1])[0][1])))
-            ),
-            None,
-        )
+        found, widest = None, [""]
+        for index, separator in product(range(len(top)), ",;\t| "):
+            if separator not in top[index]:
+                continue
+            cells = self._split(top[index][:LONGEST_HEADER], separator)[0][1]
+            if is_header(cells):
+                found = index, separator
+                break
+            if separator != " " and len(cells) > len(widest) and not top[index].startswith("#"):
+                widest = cells
         if found is None:
-            raise BadInput(f"{path} has no header row with {wanted}.")
+            present = f" Its columns are: {listed(widest)}." if len(widest) > 1 else ""
+            raise BadInput(f"{path} has no header row with {wanted}.{present} {advice}".strip())
         start, self.separator = found
         self.above = "\n".join(top[:start])
         (_, self.header), *rest = self._split(text.split("\n", start)[-1], self.separator, start)
@@ -75,6 +108,9 @@ class TextTable:
 
     def decimal_mark(self, cells: Iterable[str]) -> str:
         """Decided once for all of a file's numbers, by those that can be read only one way."""
+        cells = list(cells)
+        if self.separator != ";" and not any("," in cell for cell in cells):
+            return "."
         marks, unsure = {}, None
         for cell in cells:
             if match := re.fullmatch(r"\D*?([\d.,]*)([.,])(\d+)([eE].*)?", GROUPING.sub("", cell)):
@@ -96,16 +132,41 @@ class TextTable:
             )
         return next(iter(marks), ".")
 
-    def numbers(self, index: int, decimal: str) -> list[float]:
-        """A column, with NaN for blanks."""
+    def numbers(self, index: int, decimal: str) -> NDArray[np.float64]:
+        """A column, with NaN for a blank, and infinity for a written value that is not finite."""
+        cells = self.column(index)
+        with suppress(ValueError):
+            if decimal == ".":  # as programs write them
+                return _marking_blanks([float(cell) if cell else None for cell in cells])
         values = []
         thousands = re.compile(rf"(?<=\d){re.escape(',' if decimal == '.' else '.')}(?=\d{{3}}(?!\d))")
-        for (line, _), cell in zip(self.lines, self.column(index)):
+        for (line, _), cell in zip(self.lines, cells):
             text = thousands.sub("", GROUPING.sub("", cell)).replace(decimal, ".").replace("\u2212", "-")
             try:
-                values.append(math.nan if cell.lower() in BLANKS else float(re.sub(r"^\((.*)\)$", r"-\1", text)))
+                values.append(None if cell.lower() in BLANKS else float(re.sub(r"^\((.*)\)$", r"-\1", text)))
             except ValueError:
                 raise BadInput(
                     f"{self.path}, line {line}: {self.header[index]} is {cell!r}, which is not a number."
                 ) from None
-        return values
+        return _marking_blanks(values)
+
+    def numeric_columns(self, required: Collection[str], decimal: str | None) -> dict[str, NDArray[np.float64]]:
+        """The columns that hold numbers. Text in a required one is an error, and those settle the decimal mark."""
+        places = [index for index, name in enumerate(self.header) if name in required]
+        for index in places:
+            if [canonical(name) for name in self.header].count(canonical(self.header[index])) > 1:
+                raise BadInput(f"{self.path} has two columns called {self.header[index]!r}.")
+        decimal = decimal or self.decimal_mark(cell for index in places for cell in self.column(index))
+        columns = {}
+        for index, name in enumerate(self.header):
+            try:
+                if name:
+                    columns[name] = self.numbers(index, decimal)
+            except BadInput:
+                if name in required:
+                    raise
+        return columns
+
+
+def _marking_blanks(values: list[float | None]) -> NDArray[np.float64]:
+    return np.array([math.nan if value is None else value if value == value else math.inf for value in values], float)

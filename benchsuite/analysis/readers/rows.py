@@ -1,0 +1,91 @@
+"""What a table's further columns are: settings, which tell experiments apart, or measurements, which don't."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsuite.analysis.readers.columns import KNOWN
+from benchsuite.analysis.readers.text import canonical
+
+Cells = dict[str, list[Any]]  # by column
+
+MEASUREMENTS = KNOWN | {
+    *("score", "return", "reward", "episodereward", "episodelength", "length", "episode", "success", "successrate"),
+    *("hour", "hours", "seconds", "runtime", "duration", "fps", "sps"),
+}
+MAY_BE_MEASUREMENT = re.compile(
+    r"^(std|mean|min|max|final|best|eval|test)|(time|times|seconds|minutes|hours|std|dev|sem|error|loss|length|len"
+    r"|score|reward|return|mean|median|min|max)$"
+)
+
+
+def group_rows(keys: Iterable[Hashable]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    return list(groups.values())
+
+
+def varies(cells: Sequence[Any], groups: list[list[int]]) -> bool:
+    return any(cells[row] != cells[rows[0]] for rows in groups for row in rows)
+
+
+def is_measurement(name: str) -> bool:
+    """Loggers file their metrics under a slash, and Weights & Biases its own under an underscore."""
+    return canonical(name) in MEASUREMENTS or name.startswith("_") or ("/" in name and not name.startswith("config/"))
+
+
+def split_curves(seeds: list[list[int]], steps: NDArray[np.float64], columns: Cells) -> list[list[int]]:
+    """The rows of each run, from the rows of each algorithm, env and seed."""
+    rising = [(row, following) for rows in seeds for row, following in pairwise(rows) if steps[following] > steps[row]]
+    dividing = [
+        cells
+        for name, cells in columns.items()
+        if not is_measurement(name) and varies(cells, seeds) and _marks_curves(cells, seeds, steps, rising)
+    ]
+    return [
+        [rows[place] for place in part]
+        for rows in seeds
+        for part in group_rows(tuple(cells[row] for cells in dividing) for row in rows)
+    ]
+
+
+def _marks_curves(
+    cells: list[Any], seeds: list[list[int]], steps: NDArray[np.float64], rising: list[tuple[int, int]]
+) -> bool:
+    """Whether each value of a column has a curve of its own. A metric moves along a curve instead."""
+    if rising and all(cells[row] == cells[following] for row, following in rising):
+        return True
+    parts = [
+        (rows, [rows[place] for place in part]) for rows in seeds for part in group_rows(cells[row] for row in rows)
+    ]
+    if any(isinstance(cell, str) and cell for cell in cells):  # words, unless they are new in each row, as times are
+        return any(len(part) > 1 for _, part in parts)
+    starts = {rows[0]: steps[rows].min() for rows in seeds}
+    return all(steps[part].min() == starts[rows[0]] for rows, part in parts)
+
+
+def choose_settings(seeds: Sequence[tuple[str, str, int | None]], columns: Cells) -> list[str]:
+    """`seeds` has each run's algorithm, env and seed. A column in doubt is a setting, which keeps runs apart."""
+    families = group_rows(seed[:2] for seed in seeds)
+    settings, doubtful = [], []
+    for name, cells in columns.items():
+        if is_measurement(name):
+            continue
+        is_numeric = not any(isinstance(cell, str) and cell for cell in cells)
+        if is_numeric and MAY_BE_MEASUREMENT.search(canonical(name)) and not is_shared(cells, families):
+            doubtful.append(name)
+        else:
+            settings.append(name)
+    distinct = set(zip(seeds, *(columns[name] for name in settings)))
+    return settings if len(distinct) == len(seeds) else settings + doubtful
+
+
+def is_shared(cells: list[Any], families: list[list[int]]) -> bool:
+    """Whether each value is that of several runs, as a setting's is over seeds."""
+    return all(min(Counter(cells[row] for row in rows).values()) > 1 for rows in families)
