@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from benchsuite import peers
     from benchsuite.analysis.loading import load_results
     from benchsuite.analysis.results import Results
     from benchsuite.cluster.slurm import Slurm
@@ -28,6 +29,7 @@ __all__ = [
     "get_defaults",
     "load_policy",
     "load_results",
+    "peers",
 ]
 
 # Names load on first use: pandas and torch take seconds that `--help` and workers should not pay.
@@ -48,6 +50,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "peers":
+        return import_module("benchsuite.peers")
     if name not in _HOMES:
         raise AttributeError(f"module 'benchsuite' has no attribute {name!r}")
     return getattr(import_module(f"benchsuite.{_HOMES[name]}"), name)

@@ -16,6 +16,7 @@ from benchsuite.analysis.readers.hints import Hints, Pattern
 from benchsuite.analysis.readers.variants import to_runs
 from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import Run
+from benchsuite.analysis.unread import note_unread
 from benchsuite.analysis.versions import current_code
 from benchsuite.errors import BadInput
 
@@ -58,14 +59,15 @@ def load_results(
                 older |= _identities(runs) - _identities(current)
         if older:
             older -= _identities(shown)
-        return Results(mark_short(once_each(shown)), len(older))
+        return Results(note_unread(mark_short(once_each(shown))), len(older))
 
 
 def load_runs(paths: Iterable[Path]) -> Results:
     """Exactly these folders of ours, as far as they exist."""
     reader = native.Reader()
     with _collector_paused():
-        return Results(mark_short([run for path in paths if (run := reader.read(str(path)))]))
+        runs = [run for path in paths if (run := reader.read(str(path)))]
+        return Results(note_unread(mark_short(runs)))
 
 
 def _read_path(given: object, hints: Hints) -> list[Run]:

@@ -9,28 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import Env
 from benchsuite.errors import BadInput, NotFinite
+from benchsuite.experiment.budget import most_steps
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
 from benchsuite.scheduling import report
-from benchsuite.training.evaluation import Array, evaluate
+from benchsuite.training.evaluation import Array, evaluate, mean_return
 from benchsuite.training.loop import Ending
 from benchsuite.training.randomness import seed_globals
+from benchsuite.training.watching import CountedEnv, SettingsView, StepCount
 
-
-class SettingsView(dict[str, Any]):
-    """A dict whose keys can also be read as attributes, at any depth."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"There is no setting {name!r}. Give it to compile(); there are: {', '.join(self)}.")
-        return SettingsView(self[name]) if type(self[name]) is dict else self[name]
+ENV_SETTINGS = ("env_kwargs", "max_episode_steps")
+EVALUATION_SETTINGS = ("eval_env_kwargs", "eval_episodes", "eval_step_limit", "fast_envs")
 
 
 class RunContext:
@@ -38,7 +35,9 @@ class RunContext:
 
     def __init__(self, variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) -> None:
         self.seed, self.rank, self.ranks = seed, ranks.rank, ranks.size
-        self.settings = SettingsView(variant.values)
+        self._read: set[str] = set()
+        self._taken = StepCount()
+        self.settings = SettingsView(variant.values, self._read)
         self.directory: Path = run.path
         self._variant, self._started, self._rows = variant, time.perf_counter(), 0
         self._last: dict[str, Any] = {}
@@ -47,9 +46,11 @@ class RunContext:
 
     def make_env(self) -> Env:
         """A new env, with `env_kwargs` and its time limit."""
-        return self._variant.code.env.make_limited(
-            self._variant.settings.env_kwargs, self._variant.settings.max_episode_steps
-        )
+        self._use(*ENV_SETTINGS)
+        settings = self._variant.settings
+        env = self._variant.code.env.make_limited(settings.env_kwargs, settings.max_episode_steps)
+        # On anything else, a wrapper would hide attributes that the user's code may need.
+        return CountedEnv(env, self._taken) if isinstance(env, TimeLimit) else env
 
     @cached_property
     def env(self) -> Env:
@@ -77,7 +78,16 @@ class RunContext:
                 speed=(row.get("steps") or 0) / row["wall_time"],
             )
 
+    def evaluate(self, policy: Callable[[Any], Any]) -> float:
+        """A policy's mean return on the episodes that score this run. They don't count as training steps."""
+        return mean_return(self._evaluate(policy))
+
+    def _use(self, *names: str) -> None:
+        """Count these settings as read, since we apply them for the function."""
+        self._read.update(dotted({name: self._variant.values[name] for name in names}))
+
     def _evaluate(self, policy: Callable[[Any], Any]) -> list[dict[str, Any]]:
+        self._use(*ENV_SETTINGS, *EVALUATION_SETTINGS)
         variant, settings = self._variant, self._variant.settings
         arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
         with closing(make_simulator(variant.code.env, 1, *arguments)) as simulator:
@@ -93,6 +103,7 @@ def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) 
     seed_globals(seed, ranks.rank, 0)
     context = RunContext(variant, seed, ranks, run)
     result = variant.code.algorithm.target(context)
+    watched = ranks.gather((context._taken.steps, context._read))
     if context._progress is None:
         return Ending(None, "returned", [])
     context._progress.sync()
@@ -111,4 +122,22 @@ def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) 
             ) from None
     if not all(math.isfinite(row["return"]) for row in evaluation):
         raise NotFinite(f"The score of the training function is not finite ({result}).")
-    return Ending(context._last.get("steps"), "returned", evaluation)
+
+    taken = sum(steps for steps, _ in watched)
+    _note_overrun(run, variant, context._last.get("steps") or 0, taken)
+    read = context._read.union(*(names for _, names in watched))
+    run.update_status(unread_settings=[key for key in dotted(variant.values) if key not in read])
+    return Ending(context._last.get("steps", taken or None), "returned", evaluation)
+
+
+def _note_overrun(run: RunDirectory, variant: Variant, logged: float, taken: int) -> None:
+    budget = variant.settings.total_steps
+    allowed = most_steps(variant.values)
+    name = variant.code.algorithm.name
+    if logged > allowed:
+        run.add_note(f"{name} overran total_steps ({budget:,}), so it had more experience than its budget.")
+    elif taken > allowed:
+        run.add_note(
+            f"{name} overran total_steps ({budget:,}) on its envs. "
+            "If the further steps were for evaluation, use run.evaluate(policy) for that."
+        )
