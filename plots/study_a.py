@@ -14,5 +14,6 @@ SWITCHES = [
 OFF = {"noise": "fixed"}  # for the others, off is the lowest value
 
 results, folder = load("study_a", __doc__)
-results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES, baselines=OFF)
-print(results.table(folder / "study_a.md", results.effect(*SWITCHES, baselines=OFF)).read_text())
+# The switches were drawn at random, so all runs count, though few have a twin that differs in just one.
+results.plot(folder / "study_a.pdf", "effects", settings=SWITCHES, baselines=OFF, matched=False)
+print(results.table(folder / "study_a.md", results.effect(*SWITCHES, baselines=OFF, matched=False)).read_text())

@@ -53,7 +53,9 @@ def test_curves_show_means_and_bands_in_stable_colours(results):
     assert [line.get_color() for line in first.lines][1:] == [line.get_color() for line in second.lines]
     assert first.lines[-1].get_ydata() == pytest.approx([22, 44, 66, 88, 110])
     band = [item for item in first.collections if isinstance(item, PolyCollection)][-1]
-    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(110 + 4.302653 / 3**0.5)
+    steps, edges = band.get_paths()[0].vertices.T
+    assert edges[steps == 400].max() == pytest.approx(0.8 * (110 + 4.302653 / 3**0.5))
+    assert edges.max() == 111  # the best run
     assert (
         "95% t interval" in words(figure)
         and "Moving average of 3" in words(figure)

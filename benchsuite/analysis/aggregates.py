@@ -1,40 +1,94 @@
 """Scores across envs, put on one scale first."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchsuite.analysis import statistics
-from benchsuite.analysis.groups import Group, split
+from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.groups import Group, by_task, split
+from benchsuite.analysis.measures import Measure
+from benchsuite.analysis.run import Run
+from benchsuite.analysis.statistics import Array, Strata
+from benchsuite.analysis.tasks import published_scale
 from benchsuite.errors import BadInput
 
 References = Mapping[str, tuple[float, float]]
+MOST_LOST = 0.25
+"""The interquartile mean cuts off this share. With more runs lost, it would depend on the score that they are given."""
 
-# A random policy's score, and the best algorithm's after 10M steps. Gronauer, Gottwald and Diepold,
-# "The Successful Ingredients of Policy Gradient Algorithms", IJCAI 2021, technical appendix, tables 1 to 4.
-PUBLISHED: References = {
-    "HalfCheetahBulletEnv-v0": (-1266, 3158),
-    "AntBulletEnv-v0": (369, 3609),
-    "HopperBulletEnv-v0": (20, 2729),
-    "Walker2DBulletEnv-v0": (17, 2614),
-    "HumanoidBulletEnv-v0": (-33, 2376),
-    "ReacherBulletEnv-v0": (-12.8, 22.6),
-    "PusherBulletEnv-v0": (-210, -139),
-    "KukaBulletEnv-v0": (-2627, -1842),
-}
+
+@dataclass
+class Scale:
+    """One task's scores at 0 and at 1."""
+
+    zero: float
+    one: float
+    source: str
+    worst: float
+    best: float
+    """These two among the task's runs."""
+
+    def apply(self, values: Any) -> Any:
+        if self.one == self.zero:  # where all runs tie, each is as good as the best
+            return np.ones_like(values)
+        return (values - self.zero) / (self.one - self.zero)
+
+    @property
+    def floor(self) -> float:
+        """What a lost run counts as: 0, or the worst run if that is lower."""
+        return min(0.0, float(self.apply(self.worst)))
+
+
+def choose_scale(group: Group, measure: Measure, values: Array, references: References | None) -> Scale:
+    """For the task of `group`, on which all runs together reached `values`."""
+    worst, best = (values.min(), values.max())[:: measure.sign]
+    run = group.runs[0]
+    given = (references or {}).get(group.task, (references or {}).get(run.env))
+    if given is not None:
+        if np.shape(given) != (2,) or given[0] == given[1]:
+            raise BadInput(f"The reference for {run.env} must be two different numbers, (low, high), not {given!r}.")
+        zero, one = given if measure.sign > 0 else sorted(given, reverse=True)
+        return Scale(zero, one, "your references", worst, best)
+    if published := published_scale(group.task, run, measure):
+        return Scale(*published, "random and published scores", worst, best)
+    return Scale(worst, best, "the worst and the best run (min-max)", worst, best)
+
+
+def describe_scales(scales: Mapping[str, Scale]) -> str:
+    sources = split(scales, lambda task: scales[task].source)
+    if len(sources) == 1:
+        return str(next(iter(sources)))
+    return "; ".join(f"{source} for {', '.join(tasks)}" for source, tasks in sources.items())
+
+
+def with_lost(group: Group, values: Mapping[Run, Any], stand_in: Any) -> Array:
+    """A row per seed, in which each lost run counts as `stand_in`."""
+    return group.by_seed({**dict.fromkeys(group.lost_runs, stand_in), **values})
 
 
 @dataclass
 class Normalized:
-    strata: dict[str, statistics.Strata]
-    """By label, for those that have scores on every task."""
-    notes: dict[str, str]
-    """By label: the runs that are missing, or why it has no strata."""
+    """By label. Only the labels that have runs on every task have strata."""
+
     scale: str
     """Where 0 and 1 come from, in words."""
+    lowest: float
+    highest: float
+    """These two span 0, 1 and every score."""
+    strata: dict[str, Strata] = field(default_factory=dict)
+    """Lost runs are at their task's floor. Labels that lost too many are left out."""
+    ranked: dict[str, Strata] = field(default_factory=dict)
+    """Lost runs are below all others, for statistics that only ask which run is higher."""
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def count_text(self, label: str) -> str:
+        return ", ".join(filter(None, [f"n={sum(map(len, self.ranked.get(label, [])))}", self.notes[label]]))
 
 
 def normalize(groups: list[Group], references: References | None) -> Normalized:
@@ -43,37 +97,37 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
             "Some scores are training returns and some evaluation returns. "
             "Keep one kind, as with filter(score_kind='evaluation')."
         )
-    bounds, sources = {}, {}
-    for task, members in split((group for group in groups if len(group.scores)), lambda group: group.task).items():
-        scores, env = np.concatenate([group.scores for group in members]), members[0].runs[0].env
-        given = (references or {}).get(task) or (references or {}).get(env)
-        if given is not None and (np.shape(given) != (2,) or given[0] == given[1]):
-            raise BadInput(f"The reference for {env} must be two different numbers, (low, high), not {given!r}.")
-        bounds[task] = given or PUBLISHED.get(task) or (scores.min(), scores.max())
-        sources[task] = (
-            "your references"
-            if given
-            else "random and published scores"
-            if task in PUBLISHED
-            else "the lowest and highest run (min-max)"
-        )
-    by_source = split(sources, sources.get)
-    scale = "; ".join(
-        f"{source} for {', '.join(tasks)}" if len(by_source) > 1 else source for source, tasks in by_source.items()
-    )
+    scales, fewest_steps = {}, {}
+    for task, members in by_task(group for group in groups if group.scored).items():
+        scores = np.array([run.score for group in members for run in group.scored])
+        scales[task] = choose_scale(members[0], members[0].measure, scores, references)
+        fewest_steps[task] = np.fmin.reduce([group.steps for group in members])
 
-    result = Normalized({}, {}, scale)
+    def stratum(group: Group, ranked: bool) -> Array:
+        scale = scales[group.task]
+        values = {run: scale.apply(run.score) for run in group.scored}
+        return with_lost(group, values, lowest - 1 if ranked else scale.floor)
+
+    lowest = min([0, *(scale.floor for scale in scales.values())])
+    highest = max([1, *(float(scale.apply(scale.best)) for scale in scales.values())])
+    result = Normalized(describe_scales(scales), lowest, highest)
     for label, members in split(groups, lambda group: group.label).items():
-        scored = {group.task: group.scores for group in members if len(group.scores)}
-        missing = sum((group.missing for group in members[1:]), members[0].missing)
-        notes = [f"{number} {status}" for status, number in missing.items()]
-        if absent := [task for task in bounds if task not in scored]:
+        ended = {group.task: group for group in members if group.task in scales and (group.scored or group.lost)}
+        missing = sum((group.missing for group in members), Counter[str]())
+        notes = [f"{number} {reason}" for reason, number in missing.items()]
+        if never := sum(group.never_reached for group in members):
+            notes.append(f"{never} never reached it")
+        if any(are_unequal(group.steps, fewest_steps[task]) for task, group in ended.items()):
+            notes.append("more steps than others")
+        if absent := [task for task in scales if task not in ended]:
             notes.append(f"no score on {', '.join(absent)}")
-        elif bounds:  # where all runs tie, each is as good as the best
-            result.strata[label] = [
-                (scored[task] - low) / (high - low) if high != low else np.ones_like(scored[task])
-                for task, (low, high) in bounds.items()
-            ]
+        elif scales:
+            result.ranked[label] = [stratum(ended[task], ranked=True) for task in scales]
+            lost = sum(group.lost for group in ended.values())
+            if lost > MOST_LOST * (lost + sum(len(group.scored) for group in ended.values())):
+                notes.append("over a quarter of its runs are lost")
+            else:
+                result.strata[label] = [stratum(ended[task], ranked=False) for task in scales]
         result.notes[label] = ", ".join(notes)
     return result
 
@@ -97,7 +151,7 @@ def aggregate(normalized: Normalized, seed: int) -> pd.DataFrame:
 
 def improvements(normalized: Normalized, seed: int) -> pd.DataFrame:
     rows = []
-    for (a, first), (b, second) in combinations(normalized.strata.items(), 2):
+    for (a, first), (b, second) in combinations(normalized.ranked.items(), 2):
         note = "; ".join(f"{label}: {normalized.notes[label]}" for label in (a, b) if normalized.notes[label])
         rows.append((a, b, *map(float, statistics.improvement_interval(first, second, seed)), note))
     return pd.DataFrame(rows, columns=["a", "b", "probability", "low", "high", "note"])

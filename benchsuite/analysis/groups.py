@@ -1,18 +1,38 @@
-"""Sort runs into groups that may be averaged, and groups into tasks within which they may be ranked."""
+"""A group: runs that may be averaged."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
+from benchsuite.analysis.statistics import Array, balance
 from benchsuite.experiment.settings import RunSettings
-from benchsuite.experiment.trees import short
+
+LOST = ("failed", "dead", "short", "unscored")
+"""Runs that ended without a score. They may be the bad ones, so the rest flatter their variant."""
+Cells = dict[Hashable, list[Run]]
+"""Runs by the values of the settings that are averaged over."""
+
+
+def is_scored(run: Run) -> bool:
+    return run.status == "done" and not math.isnan(run.score)
+
+
+def standing(run: Run) -> str:
+    """Its status, but `unscored` if it is done and has no score."""
+    return "unscored" if run.status == "done" and math.isnan(run.score) else run.status
+
+
+def code_of(run: Run) -> str | None:
+    """A short name for the code that made a run. Older runs and other tools' have none."""
+    code = run.details.get("code")
+    return None if code is None else str(code)[:6]
 
 
 @dataclass(eq=False)
@@ -25,56 +45,101 @@ class Group:
     """Only what varies. It is the same on every env."""
     settings: dict[str, Any]
     runs: list[Run]
+    measure: Measure
+    cells: Cells | None = None
+    """Of a pooled group, the runs that its rivals can match."""
+
+    def __post_init__(self) -> None:
+        self.alg = self.runs[0].alg
+        self.counted = self.runs if self.cells is None else [run for cell in self.cells.values() for run in cell]
+        self.scored = [run for run in self.counted if is_scored(run)]
+        self.missing: Counter[str] = Counter()
+        """How many runs have no part in the score, by reason."""
+        if len(self.scored) < len(self.counted):
+            self.missing.update(standing(run) for run in self.counted if not is_scored(run))
+        if len(self.counted) < len(self.runs):
+            self.missing["unmatched"] = len(self.runs) - len(self.counted)
 
     @cached_property
     def finished(self) -> list[Run]:
-        return [run for run in self.runs if run.status == "done"]
+        return [run for run in self.counted if run.status == "done"]
+
+    @property
+    def is_average(self) -> bool:
+        """Whether its score is that of several variants."""
+        return self.cells is not None and len({run.key for run in self.scored}) > 1
+
+    def by_seed(self, values: Mapping[Run, Any]) -> Array:
+        """The runs' numbers or curves, as a row per independent unit. Pooled variants share seeds, which count once."""
+        if self.cells is None or len({run.key for run in values}) <= 1:
+            return np.array(list(values.values()), float)
+        cells = []
+        for cell in self.cells.values():
+            seeds = split((run for run in cell if run in values), lambda run: run.seed)
+            if seeds:
+                cells.append({seed: sum(values[run] for run in runs) / len(runs) for seed, runs in seeds.items()})
+        return balance(cells)
 
     @cached_property
-    def by_seed(self) -> list[list[Run]]:
-        """Finished runs in independent units. Pooled variants share their seeds, so those count as one."""
-        if len({run.key for run in self.runs}) == 1:
-            return [[run] for run in self.finished]
-        return list(split(self.finished, lambda run: run.seed).values())
-
-    @cached_property
-    def scores(self) -> NDArray[np.float64]:
-        means = (math.fsum(run.score for run in runs) / len(runs) for runs in self.by_seed)
-        return np.array([score for score in means if not math.isnan(score)])
+    def scores(self) -> Array:
+        return self.by_seed({run: run.score for run in self.scored})
 
     @cached_property
     def mean(self) -> float:
-        return float(self.scores.mean()) if len(self.scores) else math.nan
+        return math.fsum(self.scores) / len(self.scores) if self.scored else math.nan
 
     @cached_property
-    def missing(self) -> Counter[str]:
-        """How many runs have no part in the score, by status."""
-        return Counter(
-            "unscored" if run.status == "done" else run.status
-            for run in self.runs
-            if run.status != "done" or math.isnan(run.score)
-        )
+    def steps(self) -> float:
+        """How long the scored runs trained, on average."""
+        known = [run.details["steps"] for run in self.scored if run.details.get("steps")]
+        return float(sum(known) / len(known)) if known else math.nan
 
     @property
-    def has_losses(self) -> bool:
-        """Runs that failed or ended early may be the bad ones, so the rest flatter the variant."""
-        return bool(self.missing["failed"] or self.missing["short"])
+    def codes(self) -> frozenset[str]:
+        return frozenset(filter(None, map(code_of, self.scored)))
 
     @property
+    def lost_runs(self) -> list[Run]:
+        return [run for run in self.counted if standing(run) in LOST] if self.missing else []
+
+    @property
+    def lost(self) -> int:
+        return len(self.lost_runs)
+
+    @property
+    def never_reached(self) -> int:
+        """The runs that never reached the threshold, whose scores are therefore too good."""
+        return sum(not run.details["reached"] for run in self.scored) if self.measure.is_duration else 0
+
+    @cached_property
     def merit(self) -> tuple[bool, bool, float]:
-        """To choose the best by."""
-        return len(self.scores) > 0, not self.has_losses, np.nan_to_num(self.mean)
+        """To choose the best by. Means that differ only by rounding tie."""
+        if not self.scored:
+            return False, False, 0
+        return True, not self.lost, float(f"{self.measure.sign * self.mean:.12g}")
+
+    def shortfalls(self) -> list[str]:
+        texts = [f"{number} {reason}" for reason, number in self.missing.items()]
+        if self.never_reached:
+            texts.append(f"{self.never_reached} never reached it")
+        return texts
 
     def count_text(self) -> str:
-        return ", ".join(
-            [
-                f"n={len(self.scores) or len(self.by_seed)}",
-                *(f"{number} {status}" for status, number in self.missing.items()),
-            ]
-        )
+        count = len(self.scores) or len({run.seed for run in self.finished})
+        return ", ".join([f"n={count}", *self.shortfalls()])
 
 
-def split(items: Iterable[Any], key: Any) -> dict[Any, list[Any]]:
+def leaders(groups: Sequence[Group]) -> list[Group]:
+    """The best group, and those that tie with it."""
+    best = max(group.merit for group in groups)
+    return [group for group in groups if group.merit == best]
+
+
+def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    return split(groups, lambda group: group.task)
+
+
+def split(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
     parts = defaultdict(list)
     for item in items:
         parts[key(item)].append(item)
@@ -82,13 +147,9 @@ def split(items: Iterable[Any], key: Any) -> dict[Any, list[Any]]:
 
 
 def hashable(value: Any) -> Any:
-    return (
-        tuple(map(hashable, value))
-        if isinstance(value, list | tuple)
-        else repr(value)
-        if isinstance(value, dict)
-        else value
-    )
+    if isinstance(value, list | tuple):
+        return tuple(map(hashable, value))
+    return repr(value) if isinstance(value, dict) else value
 
 
 def sort_key(value: Any) -> tuple[Any, ...]:
@@ -100,71 +161,12 @@ def sort_key(value: Any) -> tuple[Any, ...]:
 
 def varying(settings: Iterable[dict[str, Any]]) -> list[str]:
     first, *others = list(settings) or [{}]
-    keys: dict[str, None] = {}
+    keys: set[str] = set()
+    expected = dict(
+        first
+    )  # with the other's values for the keys that were found, so that one comparison checks the rest
     for other in others:
-        if other != first:
-            keys.update({key: None for key in first | other if first.get(key) != other.get(key)})
+        expected.update((key, other[key]) for key in keys if key in other)
+        if other != expected:
+            keys.update(key for key in first | other if first.get(key) != other.get(key))
     return sorted(key for key in keys if key not in RunSettings.LOGGING)
-
-
-def evaluation_env(run: Run) -> dict[str, Any]:
-    """What decides the env on which a run was scored."""
-    prefixes = ("env_kwargs.", "eval_env_kwargs.") if run.score_kind == "evaluation" else ("env_kwargs.",)
-    facts = {
-        key.removeprefix(prefix): value
-        for prefix in prefixes
-        for key, value in run.settings.items()
-        if key.startswith(prefix)
-    }
-    return facts | {"max_episode_steps": run.settings.get("max_episode_steps")}
-
-
-def name_tasks(firsts: list[Run]) -> dict[Run, str]:
-    tasks = {}
-    for env, runs in split(firsts, lambda run: run.env).items():
-        facts = [evaluation_env(run) for run in runs]
-        keys, codes = varying(facts), {run.details.get("env_code") for run in runs} - {None}
-        for run, fact in zip(runs, facts):
-            marks = [f"{key}={short(fact[key])}" for key in keys if fact.get(key) is not None]
-            marks += [f"code {run.details['env_code'][:6]}"] if len(codes) > 1 and "env_code" in run.details else []
-            marks += ["training return"] if run.score_kind == "training" else []
-            tasks[run] = f"{env} ({', '.join(marks)})" if marks else env
-    return tasks
-
-
-def make_groups(runs: list[Run], pooled: Mapping[str, Collection[str]]) -> list[Group]:
-    """`pooled` names, by algorithm, the settings to disregard."""
-    variants = {members[0]: members for members in split(runs, lambda run: run.key).values()}
-    tasks = name_tasks(list(variants))
-    keys: dict[str, set[str]] = defaultdict(set)  # per algorithm, since defaults differ between algorithms and envs
-    for (_, alg), firsts in split(variants, lambda run: (tasks[run], run.alg)).items():
-        keys[alg].update(key for key in varying(run.settings for run in firsts) if key not in pooled.get(alg, ()))
-    several_algs = len(keys) > 1
-    names = Counter((tasks[run], run.name) for run in variants)
-    several_names = len({run.name for run in variants}) > 1
-
-    def shown(run: Run) -> dict[str, Any]:
-        return {key: run.settings[key] for key in sorted(keys[run.alg]) if key in run.settings}
-
-    def label(run: Run) -> str:
-        name = run.name if several_names and "name" not in pooled.get(run.alg, ()) else None
-        if name and names[tasks[run], name] == 1:
-            return name
-        pairs = [f"{key}={short(value)}" for key, value in shown(run).items()]
-        return ", ".join(
-            [*([name] if name else []), *([run.alg] if several_algs or not (pairs or name) else []), *pairs]
-        )
-
-    groups = []
-    ordered = sorted(
-        variants, key=lambda run: (tasks[run], run.alg, [(key, sort_key(value)) for key, value in shown(run).items()])
-    )
-    for (task, text, confirms), firsts in split(
-        ordered, lambda run: (tasks[run], label(run), run.details.get("confirms"))
-    ).items():
-        text += " (fresh seeds)" if confirms else ""
-        if firsts[0].alg in pooled or len(firsts) == 1:
-            groups.append(Group(task, text, shown(firsts[0]), [run for first in firsts for run in variants[first]]))
-        else:  # they differ in something that no setting shows
-            groups += [Group(task, f"{text}, {first.variant}", shown(first), variants[first]) for first in firsts]
-    return groups

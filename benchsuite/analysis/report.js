@@ -52,11 +52,12 @@ function showChart({ title, series }) {
     }
     for (const tick of x.ticks) add(svg, "text", { x: x.place(tick), y: HEIGHT - 6, "text-anchor": "middle" }, compact.format(tick));
     const points = (xs, ys) => xs.map((value, index) => `${x.place(value)},${y.place(ys[index])}`);
+    const opacity = Math.min(0.15, 0.45 / shown.length);
+    for (const line of shown.filter(line => line.low[0] != null)) {
+      add(svg, "polygon", { points: [...points(line.x, line.low), ...points(line.x, line.high).reverse()].join(" "), fill: color(line), opacity });
+    }
     for (const line of shown) {
       const stroke = { fill: "none", stroke: color(line) };
-      if (line.low[0] != null) {
-        add(svg, "polygon", { points: [...points(line.x, line.low), ...points(line.x, line.high).reverse()].join(" "), fill: color(line), opacity: 0.15 });
-      }
       add(svg, "polyline", { class: "mean", points: points(line.x, line.mean).join(" "), ...stroke, "stroke-width": 2, "stroke-dasharray": dashed(line) ? "7 4" : "none" });
       for (const other of line.others) add(svg, "polyline", { points: points(...other).join(" "), ...stroke, "stroke-dasharray": "2 3" });
     }

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -13,8 +14,12 @@ import numpy as np
 import pandas as pd
 
 from benchsuite.analysis.aggregates import References
-from benchsuite.analysis.curves import mean_curve
-from benchsuite.analysis.groups import Group, split
+from benchsuite.analysis.budgets import unequal_budgets
+from benchsuite.analysis.caveats import mixed_code
+from benchsuite.analysis.comparisons import readable_baseline
+from benchsuite.analysis.curves import mean_curve, value_range
+from benchsuite.analysis.groups import Group, by_task, leaders, split
+from benchsuite.analysis.measures import RETURNS
 from benchsuite.analysis.plots.canvas import COLORS
 from benchsuite.analysis.run import load_curves
 from benchsuite.analysis.tables import cell_text
@@ -25,24 +30,22 @@ if TYPE_CHECKING:
     from benchsuite.analysis.results import Results
 
 POINTS = 120  # per curve
-ALL_PAIRS_UP_TO = 8  # variants per env
 
 
 def write_report(results: "Results", path: Path, references: References | None) -> Path:
-    tasks = split(results.groups, lambda group: group.task)
-    many = any(len(groups) > ALL_PAIRS_UP_TO for groups in tasks.values())
-    pairs = results.compare("best" if many else None)
-    tables = [
-        (
-            "Scores",
-            "Mean final score with its 95% t interval over seeds.",
-            results.summary().drop(columns=["variant", "alg"]),
-        )
-    ]
-    method = "Welch's test with Holm's correction. The verdict is on a; seeds_needed is a rough count per variant."
-    tables += [("Each variant against the best" if many else "All pairs", method, pairs)] if len(pairs) else []
+    tasks = by_task(results.groups)
+    baseline = readable_baseline(results.groups)
+    pairs = results.compare(baseline)
+    scores = results.summary().drop(columns=["variant", "alg"])
+    tables = [("Scores", f"{results.measure.title}: the mean with its 95% t interval over seeds.", scores)]
+    method = "Tests are corrected for all pairs. The verdict is on a; seeds_needed is a rough count per variant."
+    if len(pairs):
+        tables.append(("Each variant against the best" if baseline else "All pairs", method, pairs))
     with suppress(BadInput):  # nothing varies
-        tables.append(("Effects of settings", f"Pooled over all other settings. {method}", results.effect()))
+        tables.append(("Effects of settings", f"Where all other settings are equal. {method}", results.effect()))
+    with suppress(BadInput):
+        caption = "Each setting's share of the variance among the scores."
+        tables.append(("Which settings matter", caption, results.importance()))
     notes = list(results.warnings)
     if len(tasks) > 1:
         try:
@@ -86,8 +89,8 @@ def write_report(results: "Results", path: Path, references: References | None) 
     return path
 
 
-def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: set[Group]) -> str:
-    best = max(groups, key=lambda group: group.merit)
+def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: Collection[Group]) -> str:
+    best, *tied = leaders(groups)
     if not len(best.scores):
         return "No run has finished with a score yet."
     if len(groups) == 1:
@@ -96,8 +99,18 @@ def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: set[Group]) -
     beaten = int(
         (((own.a == best.label) & (own.verdict == "better")) | ((own.b == best.label) & (own.verdict == "worse"))).sum()
     )
-    lead = "leads the variants that lost no runs" if any(group.mean > best.mean for group in groups) else "leads"
-    text = f"{best.label} {lead}, with {cell_text(best.mean)} ({best.count_text()}). "
+    sign = best.measure.sign
+    among = (
+        " the variants that lost no runs"
+        if any(sign * group.mean > sign * best.mean for group in groups if group.lost)
+        else ""
+    )
+    if tied:
+        others = tied[0].label if len(tied) == 1 else f"{len(tied)} others"
+        lead = f"ties with {others}{f' among{among}' if among else ''}, at"
+    else:
+        lead = f"leads{among}, with"
+    text = f"{best.label} {lead} {cell_text(best.mean)} ({best.count_text()}). "
     if beaten == len(own):
         text += "It is better than every other variant."
     else:
@@ -111,6 +124,10 @@ def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: set[Group]) -
             if own.seeds_needed.notna().any()
             else ""
         )
+    if unequal_budgets(groups):
+        text += " The variants trained for unequal steps."
+    if mixed_code(groups):
+        text += " Different code made their runs."
     return text + " As the best point of a grid, its score is optimistic." * (best in optimistic)
 
 
@@ -127,17 +144,23 @@ def _numbers(values: Any) -> list[float | None]:
 
 def _charts(task: str, groups: list[Group], colors: dict[str, int]) -> list[dict[str, Any]]:
     charts, ranked = [], sorted(groups, key=lambda group: group.merit, reverse=True)
-    for metric, name in (("train/return", "training return"), ("eval/return", "evaluation return")):
+    metrics = dict(RETURNS)
+    if scored_by := groups[0].measure.metric:
+        metrics.setdefault(scored_by, scored_by)
+    for metric, name in metrics.items():
         if not any(np.isfinite((run.curve or {}).get(metric, [])).sum() > 1 for group in groups for run in group.runs):
             continue
         series = []
-        for group in ranked:
-            curve = mean_curve(group, metric, "steps", 1, POINTS)
+        curves = {group: mean_curve(group, metric, "steps", 1, POINTS) for group in ranked}
+        limits = value_range(curves.values())
+        for group, curve in curves.items():
             others = [
                 [_numbers(part[np.unique(np.linspace(0, len(part) - 1, POINTS // 2).astype(int))]) for part in line]
                 for line in curve.others
             ]
-            numbers = dict(zip(("x", "mean", "low", "high"), map(_numbers, (curve.x, *curve.estimate))))
+            numbers = dict(
+                zip(("x", "mean", "low", "high"), map(_numbers, (curve.x, curve.mean, *curve.band("interval", limits))))
+            )
             series.append(
                 {
                     "label": group.label,

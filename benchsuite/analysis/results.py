@@ -1,9 +1,7 @@
 """Results: a set of runs, and every question that can be asked of it."""
 
-import math
 import os
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,14 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from benchsuite.analysis import aggregates, comparisons, tables
+from benchsuite.analysis import aggregates, caveats, comparisons, effects, paper, rescoring, tables
 from benchsuite.analysis.aggregates import References
-from benchsuite.analysis.groups import Group, hashable, make_groups, split, varying
+from benchsuite.analysis.budgets import unequal_budgets
+from benchsuite.analysis.grouping import Pooling, pool_over, pooled_groups, variant_groups
+from benchsuite.analysis.groups import Group, hashable, leaders, split, varying
+from benchsuite.analysis.measures import Measure, shared_measure
 from benchsuite.analysis.readers import bundle
 from benchsuite.analysis.run import Run, load_curves
-from benchsuite.analysis.statistics import mean_interval
+from benchsuite.analysis.summary import summarize
+from benchsuite.analysis.verdicts import Family, Judge
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment.trees import dotted, short
+from benchsuite.experiment.trees import dotted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,11 +37,14 @@ class Results:
         self,
         records: Iterable[Run],
         hidden: int = 0,
-        pooled: dict[str, set[str]] | None = None,
-        winners: Collection[Any] = (),
+        pooled: Mapping[str, Pooling] | None = None,
+        winners: Mapping[Any, str] | None = None,
     ) -> None:
         self.records = sorted(records, key=lambda run: (run.env, run.alg, run.variant, run.seed))
-        self.hidden, self._pooled, self._winners = hidden, pooled or {}, frozenset(winners)
+        self.hidden = hidden
+        self.measure = shared_measure(self.records)
+        self._pooled = dict(pooled or {})
+        self._winners = dict(winners or {})  # by variant's key, a note on the grid that it won
         self.rerun: Callable[[Results, int], Results] | None = None  # set by the Model that made these
 
     def _derive(self, records: Iterable[Run], **changes: Any) -> "Results":
@@ -53,41 +58,46 @@ class Results:
         return len(self.records)
 
     def __add__(self, other: "Results") -> "Results":
+        shared_measure([*self.records[:1], *other.records[:1]])
         runs = {(*run.key, run.seed, run.details.get("content")): run for run in [*self.records, *other.records]}
         shared = {run.alg for run in self.records} & {run.alg for run in other.records}
         pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
         return Results(runs.values(), self.hidden + other.hidden, pooled, self._winners | other._winners)
 
     def __repr__(self) -> str:
-        table = self.summary()
-        columns = [
-            name for name in ("env", "label", "score", "low", "high", "n", "note") if name != "note" or table.note.any()
-        ]
-        text = table[columns].map(tables.cell_text).to_string(index=False, max_rows=60) if len(table) else "No runs."
-        return "\n".join([text, *self.warnings])
+        if not self.records:
+            return "\n".join(["No runs.", *self.warnings])
+        table = self._short_summary().drop(columns="median")
+        lines = [] if self.measure == Measure() else [f"Score: {self.measure.name}."]
+        return "\n".join([*lines, tables.to_text(table), *self.warnings])
+
+    @cached_property
+    def variants(self) -> list[Group]:
+        """A group for each variant, whatever is pooled."""
+        return variant_groups(self.records, self.measure)
 
     @cached_property
     def groups(self) -> list[Group]:
-        return make_groups(self.records, self._pooled)
+        return pooled_groups(self.variants, self._pooled) if self._pooled else self.variants
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(Family(self.variants), self.groups)
 
     @cached_property
     def varying(self) -> list[str]:
         """The settings that differ between variants of one algorithm on one env."""
-        firsts = {run.key: run for run in self.records}.values()
-        families = split(firsts, lambda run: (run.env, run.alg)).values()
+        families = split((group.runs[0] for group in self.variants), lambda run: (run.env, run.alg)).values()
         return sorted({key for runs in families for key in varying(run.settings for run in runs)})
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row per run."""
-        labels = {run: group.label for group in self.groups for run in group.runs}
-        columns = {name: [getattr(run, name) for run in self.records] for name in FIELDS} | {
-            "label": [labels[run] for run in self.records]
-        }
+        columns = {name: self.values_of(name) for name in (*FIELDS, "label")}
         columns |= {
             name: [run.details.get(name) for run in self.records] for name in ("steps", "ranks", "stop_reason", "error")
         }
-        for key in varying({run.key: run.settings for run in self.records}.values()):
+        for key in varying(group.runs[0].settings for group in self.variants):
             columns[key if key not in columns else f"settings.{key}"] = [
                 hashable(run.settings.get(key)) for run in self.records
             ]
@@ -100,8 +110,9 @@ class Results:
         curves = [run.curve or {} for run in self.records]
         lengths = [len(next(iter(curve.values()), ())) for curve in curves]
         rows = np.repeat(np.arange(len(curves)), lengths)
-        columns = {key: self.runs[key].array.take(rows) for key in KEYS}
-        for name in dict.fromkeys(name for curve in curves for name in curve if name not in KEYS):
+        names = (*KEYS, "label")
+        columns = {key: self.runs[key].array.take(rows) for key in names}
+        for name in dict.fromkeys(name for curve in curves for name in curve if name not in names):
             values = np.concatenate(
                 [curve[name] if name in curve else np.full(length, np.nan) for curve, length in zip(curves, lengths)]
             )
@@ -113,52 +124,34 @@ class Results:
     @cached_property
     def warnings(self) -> list[str]:
         """What a reader should know before trusting these results."""
-        states = Counter(run.status for run in self.records if run.status != "done")
-        notes = (
-            [f"Not counted in any score: {', '.join(f'{number} {state}' for state, number in states.items())}."]
-            if states
-            else []
-        )
-        notes += (
-            [f"{self.hidden} runs of older code are hidden. Load their folders to see them."] if self.hidden else []
-        )
-        notes += [f"Runs were made with different versions of {mixed}." for mixed in _mixed_versions(self.records)]
-        for text, number in {
-            "were not resumed exactly (see status.json)": sum(
-                run.details.get("exact_resume") is False for run in self.records
-            ),
-            "had evaluation episodes cut at eval_step_limit": sum(
-                "cut_episodes" in run.details for run in self.records
-            ),
-        }.items():
-            notes += [f"{number} runs {text}."] if number else []
-        noted = Counter(note for run in self.records for note in run.details.get("notes", ()))
-        notes += [f"{number} of {len(self.records)} runs: {note}" for note, number in noted.items()]
-        return notes
+        return caveats.warnings(self.records, self.groups, self.hidden)
 
     def filter(self, conditions: dict[str, Any] | None = None, /, **more: Any) -> "Results":
         """Keep the runs that match: `filter(alg="ppo")`, `filter({"actor.lr": [1e-4, 3e-4]})`.
 
         A value may be a list or a test.
         """
-        runs, labels = self.records, {run: group.label for group in self.groups for run in group.runs}
+        kept = list(range(len(self.records)))
         for key, wanted in dotted({**(conditions or {}), **more}).items():
-            self.check_settings([key], (*FIELDS, "label"))
-            options = (
-                [hashable(wanted), *map(hashable, wanted)]
-                if isinstance(wanted, list | tuple | set | range)
-                else [wanted]
-            )
-            values = [
-                labels[run] if key == "label" else getattr(run, key) if key in FIELDS else run.settings.get(key)
-                for run in runs
-            ]
-            runs = [
-                run
-                for run, value in zip(runs, values)
-                if (value is not None and wanted(value) if callable(wanted) else hashable(value) in options)
-            ]
-        return self._derive(runs)
+            values = self.values_of(key)
+            if callable(wanted):
+                kept = [index for index in kept if values[index] is not None and wanted(values[index])]
+            else:
+                options = [hashable(wanted)]
+                if isinstance(wanted, list | tuple | set | range):
+                    options += map(hashable, wanted)
+                kept = [index for index in kept if hashable(values[index]) in options]
+        return self._derive(self.records[index] for index in kept)
+
+    def values_of(self, key: str) -> list[Any]:
+        """Each run's label, or its value of a field or setting."""
+        if key == "label":
+            labels = {run: group.label for group in self.groups for run in group.runs}
+            return [labels[run] for run in self.records]
+        if key in FIELDS:
+            return [getattr(run, key) for run in self.records]
+        self.check_settings([key], (*FIELDS, "label"))
+        return [run.settings.get(key) for run in self.records]
 
     def check_settings(self, names: Iterable[str], more: Iterable[str] = ()) -> None:
         known = {*more, *(key for group in self.groups for key in group.runs[0].settings), *self.varying}
@@ -166,50 +159,84 @@ class Results:
             if name not in known and self.records:
                 raise BadInput(f"These runs have no setting {name!r}. {suggest(name, known)}")
 
-    def pool(self, *over: str, by: str | Iterable[str] = ()) -> "Results":
+    def rescore(
+        self,
+        how: str = "final",
+        metric: str | None = None,
+        *,
+        until: float | None = None,
+        threshold: float | None = None,
+        window: int = 1,
+        lower_is_better: bool | None = None,
+    ) -> "Results":
+        """The same runs, scored by the "final" value of a logged column, its "area", or the "steps_to" or "time_to" a
+        `threshold`.
+
+        `until` disregards all that came after that many steps. `window` averages that many rows.
+        """
+        return self._measured(
+            rescoring.choose_measure(self.records, how, metric, until, threshold, window, lower_is_better)
+        )
+
+    def _measured(self, measure: Measure) -> "Results":
+        runs = rescoring.rescore(self.records, measure) if self.records else []
+        winners = {new.key: self._winners[old.key] for old, new in zip(self.records, runs) if old.key in self._winners}
+        return self._derive(runs, winners=winners)
+
+    def pool(self, *over: str, by: str | Iterable[str] = (), matched: bool = True) -> "Results":
         """Average over the named settings or, with none named, over all but those in `by`.
 
-        Algorithms and envs stay apart.
+        Algorithms and envs stay apart. Only the cells count that all of an algorithm's groups have scores in, unless
+        `matched` is false, which suits settings that were drawn at random.
         """
-        kept = [by] if isinstance(by, str) else list(by)
-        self.check_settings([*over, *kept], ("alg", "env", "name"))
-        return self._derive(self.records, pooled=self._pooling(set(over) or {*self.varying, "name"} - set(kept)))
+        kept = self._kept(by)
+        self.check_settings(over, ("alg", "env", "name"))
+        keys = over or self._all_but(kept)
+        return self._derive(self.records, pooled=pool_over(keys, self.variants, matched, self._pooled))
 
-    def _pooling(self, keys: set[str]) -> dict[str, set[str]]:
-        """By algorithm, what is pooled already, and those of `keys` that its labels show."""
-        return {
-            alg: keys & {"name"}.union(*(group.settings for group in groups)) | self._pooled.get(alg, set())
-            for alg, groups in split(self.groups, lambda group: group.runs[0].alg).items()
-        }
+    def _kept(self, by: str | Iterable[str]) -> list[str]:
+        kept = [by] if isinstance(by, str) else list(by)
+        self.check_settings(kept, ("alg", "env", "name"))
+        return kept
+
+    def _all_but(self, kept: Iterable[str]) -> set[str]:
+        return {*self.varying, "name"} - set(kept)
 
     def best(self, by: str | Iterable[str] = ()) -> "Results":
         """The best variant per env, algorithm and value of the settings in `by`. Their scores are optimistic."""
-        kept = [by] if isinstance(by, str) else list(by)
-        self.check_settings(kept, ("alg", "env", "name"))
-        winners, contested = self._best_groups(kept)
-        runs = [run for group in winners for run in group.runs]
+        kept = self._kept(by)
+        runs, winners = [], dict(self._winners)
+        for rivals in self._grids(kept):
+            best = leaders(rivals)
+            runs += best[0].counted or best[0].runs
+            if note := _optimism(rivals, best):
+                winners |= {run.key: note for run in best[0].runs}
         # What was tuned leaves the labels, so that a winner has the same one on every env.
-        return self._derive(
-            runs,
-            pooled=self._pooling({*self.varying, "name"} - set(kept)),
-            winners={run.key for group in contested for run in group.runs},
-        )
+        pooled = pool_over(self._all_but(kept), self.variants, False, self._pooled)
+        return self._derive(runs, pooled=pooled, winners=winners)
 
-    def _best_groups(self, kept: list[str]) -> tuple[list[Group], list[Group]]:
-        def field(group: Group) -> tuple[Any, ...]:
+    def _grids(self, kept: list[str]) -> list[list[Group]]:
+        """The groups among which `best` chooses one."""
+
+        def grid(group: Group) -> tuple[Any, ...]:
             run = group.runs[0]
-            values = (run.name if key == "name" else hashable(run.settings.get(key)) for key in kept)
-            return group.task, run.alg, run.details.get("confirms"), *values
+            values = [run.name if key == "name" else hashable(run.settings.get(key)) for key in kept]
+            return group.task, run.alg, run.details.get("confirms"), run.details.get("source"), *values
 
-        winners = {
-            max(rivals, key=lambda group: group.merit): len(rivals) for rivals in split(self.groups, field).values()
-        }
-        return list(winners), [group for group, rivals in winners.items() if rivals > 1 and len(group.scores)]
+        return list(split(self.groups, grid).values())
 
     @cached_property
-    def optimistic(self) -> set[Group]:
-        """Groups that won a grid, and so were partly picked for their luck."""
-        return {*self._best_groups([])[1], *(group for group in self.groups if group.runs[0].key in self._winners)}
+    def optimistic(self) -> dict[Group, str]:
+        """The groups that won a grid, and so were partly picked for their luck, with a note that says so."""
+        notes: dict[Group, str] = {}
+        for rivals in self._grids([]):
+            best = leaders(rivals)
+            if note := _optimism(rivals, best):
+                notes |= dict.fromkeys(best, note)
+        for group in self.groups if self._winners else ():
+            if group.runs[0].key in self._winners:
+                notes[group] = self._winners[group.runs[0].key]
+        return notes
 
     def confirm(self, num_runs: int = 5, by: str | Iterable[str] = ()) -> "Results":
         """Rerun the winners of `best(by)` on fresh seeds, and return only those runs."""
@@ -219,69 +246,41 @@ class Results:
                 "Run the script again, which skips finished runs, and confirm there."
             )
         winners = self if self._winners else self.best(by)
-        confirmed = self.rerun(winners, num_runs)
+        confirmed = self.rerun(winners, num_runs)._measured(self.measure)
         return confirmed._derive(confirmed.records, pooled=winners._pooled)
 
     def summary(self) -> pd.DataFrame:
         """A row per env, algorithm and variant: the mean score with its 95% t interval, the median, and counts."""
-        rows, keys = [], sorted({key for group in self.groups for key in group.settings})
-        flagged = {
-            task
-            for task, groups in split(self.groups, lambda group: group.task).items()
-            if _mixed_versions(run for group in groups for run in group.runs)
-        }
-        for group in self.groups:
-            first, missing, variants = group.runs[0], group.missing, {run.variant for run in group.runs}
-            # A winner's label leaves out what was tuned, but a reader must still learn what won.
-            tuned = sorted(first.settings.keys() & self._pooled.get(first.alg, set())) if len(variants) == 1 else []
-            notes = [", ".join(f"{key}={short(first.settings[key])}" for key in tuned)] if tuned else []
-            notes += [f"{number} {status}" for status, number in missing.items()]
-            notes += ["best of a grid: optimistic"] * (group in self.optimistic) + ["mixed package versions"] * (
-                group.task in flagged
-            )
-            variant = first.variant if len(variants) == 1 else f"{len(variants)} pooled"
-            median = float(np.median(group.scores)) if len(group.scores) else math.nan
-            counts = len(group.scores), missing["failed"], missing.total() - missing["failed"]
-            settings = (hashable(group.settings.get(key)) for key in keys)
-            rows.append(
-                (
-                    group.task,
-                    first.alg,
-                    variant,
-                    group.label,
-                    *map(float, mean_interval(group.scores)),
-                    median,
-                    *counts,
-                    "; ".join(notes),
-                    *settings,
-                )
-            )
-        columns = [
-            "env",
-            "alg",
-            "variant",
-            "label",
-            "score",
-            "low",
-            "high",
-            "median",
-            "n",
-            "failed",
-            "unfinished",
-            "note",
-        ]
-        return pd.DataFrame(rows, columns=[*columns, *(f"settings.{key}" if key in columns else key for key in keys)])
+        return summarize(self.groups, self._pooled, self.optimistic)
+
+    def _short_summary(self) -> pd.DataFrame:
+        steps = ["steps"] if unequal_budgets(self.groups) else []
+        return self.summary()[["env", "label", "score", "low", "high", "median", "n", *steps, "note"]]
 
     def compare(self, baseline: str | None = None) -> pd.DataFrame:
         """Per env, each pair's difference `a - b` with an interval, a verdict on `a`, and the seeds that would settle
         it.
         """
-        return comparisons.compare(self.groups, baseline)
+        return comparisons.compare(self.groups, self.judge, baseline)
 
-    def effect(self, *settings: str, baselines: dict[str, Any] | None = None) -> pd.DataFrame:
-        """How each value of a setting scores against its baseline or lowest, pooled over all other settings."""
+    def effect(self, *settings: str, baselines: dict[str, Any] | None = None, matched: bool = True) -> pd.DataFrame:
+        """How each value of a setting scores against its baseline or lowest, where all other settings are equal.
+
+        With `matched` false it averages all runs as they are, which suits settings that were drawn at random.
+        """
         self.check_settings([*settings, *(baselines or ())])
-        return comparisons.effects(self.groups, list(settings or self.varying), baselines or {})
+
+        def judge_by(setting: str) -> Judge:
+            pooling = pool_over(self._all_but([setting]), self.variants, matched, {})
+            return Judge(self.judge.variants, pooled_groups(self.variants, pooling))
+
+        return effects.effects(self.variants, list(settings or self.varying), baselines or {}, matched, judge_by)
+
+    def importance(self) -> pd.DataFrame:
+        """Per env and algorithm, the settings by their share of the variance among the scores."""
+        from benchsuite.analysis.importance import importance  # SciPy's solvers are slow to import
+
+        return importance(self.variants)
 
     def aggregate(self, references: References | None = None, seed: int = 0) -> pd.DataFrame:
         """Across envs: the interquartile mean and optimality gap of normalised scores.
@@ -306,13 +305,12 @@ class Results:
     def table(self, path: PathLike, table: pd.DataFrame | None = None) -> Path:
         """Write the summary, or another table, as .csv, .md or .tex."""
         if table is None:
-            table = self.summary()
-            table = (
-                table
-                if Path(path).suffix.lower() == ".csv"
-                else table[["env", "label", "score", "low", "high", "median", "n", "note"]]
-            )
+            table = self.summary() if Path(path).suffix.lower() == ".csv" else self._short_summary()
         return tables.write_table(table, path)
+
+    def paper_table(self, path: PathLike, decimals: int | None = None) -> Path:
+        """Write envs by variants as .tex or .md, with the best and those that can't be told from it in bold."""
+        return paper.write(self.groups, self.judge, self.optimistic, path, decimals)
 
     def report(self, path: PathLike = "report.html", references: References | None = None) -> Path:
         """Write one HTML file that works offline."""
@@ -328,11 +326,7 @@ class Results:
         return path
 
 
-def _mixed_versions(runs: Iterable[Run]) -> list[str]:
-    seen = {pair for run in runs for pair in run.details.get("versions", {}).items()}
-    packages = split(sorted(seen), lambda pair: pair[0])
-    return [
-        f"{package} ({', '.join(version for _, version in pairs)})"
-        for package, pairs in packages.items()
-        if len(pairs) > 1
-    ]
+def _optimism(rivals: list[Group], best: list[Group]) -> str:
+    if len(rivals) == 1 or not best[0].scored:
+        return ""
+    return "best of a grid: optimistic" if len(best) == 1 else f"one of {len(best)} tied best of a grid: optimistic"

@@ -1,6 +1,7 @@
 """Statistics as pure functions on arrays. `Strata` hold an array of scores per env, with runs on the last axis."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,50 +32,68 @@ def mean_interval(samples: Array) -> Estimate:
     return Estimate(mean, mean - half, mean + half)
 
 
-class Differences(NamedTuple):
-    """An array each, with an entry per pair."""
+class Samples(NamedTuple):
+    """An array each, with an entry per sample. What a sample is too small for is NaN."""
 
-    difference: Array
-    low: Array
-    high: Array
-    p_value: Array
-    seeds_needed: Array
+    size: Array
+    mean: Array
+    variance: Array
+    median: Array
+    lowest: Array
+    highest: Array
+
+    def take(self, indices: NDArray[np.intp]) -> "Samples":
+        return Samples(*(part[indices] for part in self))
+
+    def interval(self) -> Estimate:
+        """The means with their Student t intervals."""
+        counts, places = np.unique(self.size, return_inverse=True)
+        half = t_quantile(counts - 1)[places] * np.sqrt(self.variance / np.maximum(self.size, 1))
+        return Estimate(self.mean, self.mean - half, self.mean + half)
 
 
-def welch_holm(
-    groups: Sequence[Array], first: NDArray[np.intp], second: NDArray[np.intp], family: int | None = None
-) -> Differences:
-    """Welch's test of `groups[first] - groups[second]`, with Holm's correction over `family` tests (by default, these).
+def describe(samples: Sequence[Array]) -> Samples:
+    """Many samples of any sizes, at once."""
+    counts = np.array([len(sample) for sample in samples], np.intp)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    values = np.concatenate([np.zeros(0), *samples])
+    ordered = np.append(values[np.lexsort((values, owners))], np.nan)
+    starts = counts.cumsum() - counts
 
-    Each interval has the level at which Holm's method tested its pair, so it leaves out 0 just when `p_value` is below
-    5%. `seeds_needed`, per group, would find the observed difference 80% of the time.
+    def at(places: Any) -> Array:
+        return ordered[np.where(counts > 0, starts + places, -1)]
+
+    lowest, highest = at(0), at(counts - 1)
+    sums = np.bincount(owners, values, len(counts))
+    mean = np.clip(sums / np.maximum(counts, 1), lowest, highest)  # so that equal scores have exactly no variance
+    squares = np.bincount(owners, (values - mean[owners]) ** 2, len(counts))
+    variance = squares / np.where(counts > 1, counts - 1, np.nan)
+    median = (at((counts - 1) // 2) + at(counts // 2)) / 2
+    return Samples(counts.astype(float), mean, variance, median, lowest, highest)
+
+
+def balance(cells: Sequence[Mapping[int, Any]]) -> Array:
+    """A row per seed, from each cell's values by seed, such that every cell weighs the same in their mean.
+
+    Where all cells have the same seeds, a row is that seed's mean. Otherwise a plain mean would mistake a seed's cells
+    for its luck. So a row is the mean of the cells plus the seed's residuals, which are scaled so that the rows have
+    the cluster-robust (CR2) standard error. A cell with one seed has no residual, and is held against the mean.
     """
-    counts = np.array([len(group) for group in groups], float)
-    means = np.array([group.mean() if len(group) else np.nan for group in groups])
-    variances = np.array([group.var(ddof=1) if len(group) > 1 else np.nan for group in groups])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        squares = variances / counts
-        difference, error = means[first] - means[second], np.sqrt(squares[first] + squares[second])
-        freedom = error**4 / (squares[first] ** 2 / (counts[first] - 1) + squares[second] ** 2 / (counts[second] - 1))
-        freedom = np.where(error == 0, 1, freedom)
-        raw = np.where((error == 0) & (difference == 0), 1, 2 * special.stdtr(freedom, -np.abs(difference) / error))
-
-        order = np.argsort(raw)  # untested pairs, which are NaN, go last
-        remaining = np.maximum(1, (family or np.isfinite(raw).sum()) - np.argsort(order))
-        adjusted = np.minimum(1, np.maximum.accumulate((raw * remaining)[order]))[np.argsort(order)]
-        kept = adjusted >= 1 - LEVEL
-        alpha = (1 - LEVEL) / np.where(kept, remaining[kept].max(initial=1), remaining)
-        half, z = t_quantile(freedom, alpha) * error, -special.ndtri(alpha / 2)
-        needed = np.ceil(
-            (z + special.ndtri(0.8)) ** 2 * (variances[first] + variances[second]) / difference**2 + z**2 / 4
-        )
-    return Differences(
-        difference,
-        difference - half,
-        difference + half,
-        adjusted,
-        np.maximum(needed, np.minimum(counts[first], counts[second]) + 1),
-    )
+    seeds = sorted({seed for cell in cells for seed in cell})
+    means = [sum(cell.values()) / len(cell) for cell in cells]
+    mean = sum(means) / len(cells)
+    residuals = dict.fromkeys(seeds, 0 * mean)
+    for cell, cell_mean in zip(cells, means):
+        if len(cell) > 1:
+            center = cell_mean
+            scale = math.sqrt(len(seeds) * (len(seeds) - 1) / (len(cell) * (len(cell) - 1))) / len(cells)
+        else:
+            center = mean
+            scale = len(seeds) / len(cells)
+        for seed, value in cell.items():
+            residuals[seed] = residuals[seed] + scale * (value - center)
+    rows = np.array(list(residuals.values()), float)
+    return np.asarray(mean + (rows - rows.mean(0)))
 
 
 def interquartile_mean(strata: Strata) -> Any:

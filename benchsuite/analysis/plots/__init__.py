@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from benchsuite.analysis.caveats import comparability
 from benchsuite.analysis.plots.canvas import STYLE, Canvas
-from benchsuite.analysis.plots.curves import curves
+from benchsuite.analysis.plots.curves import curves, iqm
 from benchsuite.analysis.plots.scores import aggregate, distributions, intervals, profiles
-from benchsuite.analysis.plots.settings import effects, heatmap
+from benchsuite.analysis.plots.settings import effects, heatmap, importance
 from benchsuite.analysis.plots.timeline import timeline
 from benchsuite.analysis.tables import output_path
 from benchsuite.errors import BadInput, suggest
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
 
 FUNCTIONS: tuple[Callable[..., None], ...] = (
     curves,
+    iqm,
     intervals,
     aggregate,
     profiles,
     distributions,
     heatmap,
     effects,
+    importance,
     timeline,
 )
 KINDS = {function.__name__: function for function in FUNCTIONS}
@@ -54,6 +57,7 @@ def draw(
         raise BadInput("There are no runs to plot.")
     with matplotlib.rc_context(STYLE):
         canvas = Canvas(**{name: options.pop(name) for name in shared if name in options})
+        canvas.cautions = comparability(results.groups)
         KINDS[kind](results, canvas, **options)
         if target:
             canvas.figure.savefig(target, dpi=200)

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle, product
 from typing import Any
 
@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from benchsuite.analysis.groups import Group, split
+from benchsuite.analysis.groups import Group, by_task, split
 from benchsuite.errors import BadInput, suggest
 
 # Okabe and Ito's colours, which stay distinct under all common kinds of colour blindness. Their yellow is too pale for
@@ -68,6 +68,8 @@ class Canvas:
     xlabel: str | None = None
     ylabel: str | None = None
     caption: str | None = None
+    cautions: Sequence[str] = field(default=(), init=False)
+    """Sentences that end the figure's own caption."""
 
     def arrange(self, groups: Iterable[Group], most: int | None = MOST_NAMED) -> list[str]:
         """All labels, in order.
@@ -86,7 +88,7 @@ class Canvas:
         labels = named = list(dict.fromkeys([*(self.order or ()), *labels]))
         if most and len(labels) > most:
             places = dict.fromkeys(labels, 0.0)
-            for members in split(groups, lambda group: group.task).values():
+            for members in by_task(groups).values():
                 for place, group in enumerate(sorted(members, key=lambda group: group.merit), 1):
                     places[group.label] += place / len(members)
             named = list(self.order or sorted(labels, key=lambda label: -places[label])[: len(COLORS)])
@@ -102,6 +104,11 @@ class Canvas:
 
     def style(self, label: str) -> dict[str, Any]:
         return self.styles.get(label, {"color": GREY, "linestyle": "-", "linewidth": 0.7, "zorder": 1})
+
+    def band(self, panel: Axes, label: str, x: Any, low: Any, high: Any, **options: Any) -> None:
+        """Under all lines, and so faint that the lines still show where every band overlaps."""
+        alpha = min(0.18, 0.45 / len(self.styles))
+        panel.fill_between(x, low, high, color=self.style(label)["color"], alpha=alpha, linewidth=0, **options)
 
     def name(self, label: str) -> str:
         return (self.labels or {}).get(label, label)
@@ -142,7 +149,7 @@ class Canvas:
 
     def finish(self, xlabel: str, ylabel: str, caption: str, legend: Mapping[str, str] | None = None) -> None:
         """`legend` maps each label to what follows its name."""
-        caption = caption if self.caption is None else self.caption
+        caption = " ".join([caption, *self.cautions]) if self.caption is None else self.caption
         for panel in self.axes:
             panel.set_xlabel(literal(self.xlabel or xlabel))
             place = panel.get_subplotspec()

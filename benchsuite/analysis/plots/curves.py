@@ -1,14 +1,18 @@
 """Learning curves."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from benchsuite.analysis.curves import mean_curve
-from benchsuite.analysis.groups import split
+from benchsuite.analysis.aggregate_curves import aggregate_curves
+from benchsuite.analysis.aggregates import References
+from benchsuite.analysis.curves import BANDS, Line, logged_columns, mean_curve, usual_return, value_range
+from benchsuite.analysis.groups import by_task
 from benchsuite.analysis.plots.canvas import Canvas
+from benchsuite.analysis.plots.scores import BOOTSTRAP
 from benchsuite.analysis.run import load_curves
 from benchsuite.errors import BadInput, suggest
 
@@ -25,51 +29,121 @@ AXIS_NAMES = {
 
 
 def curves(
-    results: "Results", canvas: Canvas, metric: str | None = None, x: str | None = None, smooth: int = 1
+    results: "Results",
+    canvas: Canvas,
+    metric: str | None = None,
+    x: str | None = None,
+    smooth: int = 1,
+    band: str | None = None,
+    seeds: bool = False,
 ) -> None:
+    metric, x = _columns(results, metric, x, smooth)
+    canvas.arrange(results.groups)
+    crowded = band is None and canvas.unnamed
+    if band is None:
+        band = "none" if seeds or crowded else "interval"
+    if band not in BANDS:
+        raise BadInput(f"There is no band called {band!r}. {suggest(str(band), BANDS)}")
+
+    tasks = by_task(results.groups)
+    has_others = False
+    for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):
+        means = {group.label: mean_curve(group, metric, x, smooth) for group in groups}
+        limits = value_range(means.values())
+        for label, curve in means.items():
+            color = canvas.style(label)["color"]
+            _main_line(panel, curve.x, curve.mean, canvas.style(label))
+            if band != "none" and label in canvas.styles:
+                canvas.band(panel, label, curve.x, *curve.band(band, limits))
+            if seeds:
+                _thin_lines(panel, curve.finished, color, linewidths=0.6, alpha=0.45)
+            if curve.others:
+                has_others = True
+                _thin_lines(panel, curve.others, color, linewidths=0.8, linestyles=":")
+        panel.autoscale_view()
+        _space_ticks(panel, EngFormatter(sep="") if x == "steps" else None)
+
+    caption = ["Line: mean of finished runs."]
+    if band != "none":
+        caption.append(f"Band: {BANDS[band]} (none for one seed).")
+    if crowded:
+        caption.append("No bands: too many variants.")
+    if seeds:
+        caption.append("Thin lines: single runs.")
+    caption.append(_smoothing(smooth))
+    if has_others:
+        caption.append("Dotted: unfinished runs, and stretches that not all runs cover.")
+    legend = canvas.counts(results.groups)
+    canvas.finish(AXIS_NAMES.get(x, x), AXIS_NAMES.get(metric, metric), " ".join(caption), legend)
+
+
+def iqm(
+    results: "Results",
+    canvas: Canvas,
+    metric: str | None = None,
+    smooth: int = 1,
+    band: str | None = None,
+    references: References | None = None,
+) -> None:
+    metric, _ = _columns(results, metric, "steps", smooth)
+    canvas.arrange(results.groups)
+    if band is None:
+        band = "none" if canvas.unnamed else "interval"
+    if band not in ("interval", "none"):
+        raise BadInput(f"The band of an interquartile mean is 'interval' or 'none', not {band!r}.")
+    found = aggregate_curves(results.groups, metric, smooth, references, with_intervals=band == "interval")
+
+    (panel,) = canvas.panels([""], 5.0, 3.2)
+    for label, (x, estimate) in found.curves.items():
+        _main_line(panel, x, estimate.value, canvas.style(label))
+        if band != "none" and label in canvas.styles:
+            canvas.band(panel, label, x, estimate.low, estimate.high)
+    _space_ticks(panel, EngFormatter(sep="") if found.in_steps else PercentFormatter(1))
+
+    name = AXIS_NAMES[metric].lower() if metric in AXIS_NAMES else metric
+    caption = [f"Line: interquartile mean over the runs on {found.envs} env{'s' * (found.envs > 1)}."]
+    if band != "none":
+        caption.append(f"Band: {BOOTSTRAP}, cut to the range of the runs.")
+    caption += [f"Normalised by {found.scale}.", _smoothing(smooth)]
+    canvas.finish(
+        AXIS_NAMES["steps"] if found.in_steps else "Share of each env's steps",
+        f"Normalised {name}",
+        " ".join(caption),
+        {label: f" ({text})" for label, text in found.notes.items()},
+    )
+
+
+def _columns(results: "Results", metric: str | None, x: str | None, smooth: int) -> tuple[str, str]:
+    """The metric and the x axis, checked or chosen."""
     load_curves(results.records)
-    logged = {
-        name for run in results.records for name, values in (run.curve or {}).items() if not np.isnan(values).all()
-    }
-    metric = metric or ("eval/return" if "eval/return" in logged and "train/return" not in logged else "train/return")
+    logged = logged_columns(results.records)
+    if not metric:
+        metric = results.measure.metric if results.measure.metric in logged else None
+    metric = metric or usual_return(logged)
     x = x or ("steps" if "steps" in logged or not logged else "epoch")
     for name in (metric, x):
         if name not in logged and (logged or name not in AXIS_NAMES):
             raise BadInput(f"No run has logged {name!r}. {suggest(name, logged)}")
     if not isinstance(smooth, int) or smooth < 1:
         raise BadInput(f"smooth is a number of rows, from 1, not {smooth!r}.")
+    return metric, x
 
-    canvas.arrange(results.groups)
-    tasks, has_others = split(results.groups, lambda group: group.task), False
-    for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):
-        for group in groups:
-            curve, style = mean_curve(group, metric, x, smooth), canvas.style(group.label)
-            style = {"linewidth": 1.4, "marker": "o" if len(curve.x) == 1 else "", **style}
-            panel.plot(curve.x, curve.estimate.value, **style)
-            if group.label in canvas.styles and not canvas.unnamed:
-                panel.fill_between(
-                    curve.x, curve.estimate.low, curve.estimate.high, color=style["color"], alpha=0.17, linewidth=0
-                )
-            if curve.others:
-                has_others = True
-                panel.add_collection(
-                    LineCollection(
-                        [np.column_stack(line) for line in curve.others],
-                        colors=style["color"],
-                        linewidths=0.8,
-                        linestyles=":",
-                    )
-                )
-                if lone := [line for line in curve.others if len(line[0]) == 1]:
-                    panel.plot(*np.concatenate(lone, 1), ".", color=style["color"], markersize=3)
-        panel.autoscale_view()
-        panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-        if x == "steps":
-            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
-    caption = "Line: mean of finished runs. " + (
-        "No bands: too many variants. " if canvas.unnamed else "Band: 95% t interval over seeds (none for one seed). "
-    )
-    caption += f"Moving average of {smooth // 2 * 2 + 1} rows." if smooth > 1 else "No smoothing."
-    caption += " Dotted: unfinished runs, and stretches that not all runs cover." if has_others else ""
-    canvas.finish(AXIS_NAMES.get(x, x), AXIS_NAMES.get(metric, metric), caption, canvas.counts(results.groups))
+def _smoothing(smooth: int) -> str:
+    return f"Moving average of {smooth // 2 * 2 + 1} rows." if smooth > 1 else "No smoothing."
+
+
+def _main_line(panel: Axes, x: Any, values: Any, style: dict[str, Any]) -> None:
+    panel.plot(x, values, **{"linewidth": 1.6, "zorder": 3, "marker": "o" if len(x) == 1 else "", **style})
+
+
+def _thin_lines(panel: Axes, lines: list[Line], color: Any, **style: Any) -> None:
+    panel.add_collection(LineCollection([np.column_stack(line) for line in lines], colors=color, **style))
+    if lone := [line for line in lines if len(line[0]) == 1]:
+        panel.plot(*np.concatenate(lone, 1), ".", color=color, markersize=3)
+
+
+def _space_ticks(panel: Axes, formatter: Any) -> None:
+    panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    if formatter:
+        panel.xaxis.set_major_formatter(formatter)

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 
 from benchsuite.analysis.aggregates import Normalized, References, normalize
 from benchsuite.analysis.aggregates import aggregate as aggregate_table
-from benchsuite.analysis.groups import split
+from benchsuite.analysis.budgets import unequal_budgets
+from benchsuite.analysis.groups import by_task
+from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.plots.canvas import COLORS, MOST_NAMED, Canvas, literal
 from benchsuite.analysis.statistics import mean_interval, profile_interval
 from benchsuite.errors import BadInput
@@ -37,9 +39,9 @@ def interval_mark(panel: Axes, row: float, value: float, low: float, high: float
     panel.plot([value], [row], "|", color=color, markersize=10, markeredgewidth=2)
 
 
-def side_note(panel: Axes, row: float, text: str) -> None:
+def side_note(panel: Axes, row: float, text: str, width: int = 30) -> None:
     panel.annotate(
-        literal(text, 30), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555"
+        literal(text, width), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555"
     )
 
 
@@ -48,31 +50,43 @@ def _row_color(canvas: Canvas, label: str, rows: int) -> Any:
 
 
 def intervals(results: "Results", canvas: Canvas) -> None:
-    labels, tasks = canvas.arrange(results.groups, None), split(results.groups, lambda group: group.task)
+    labels, tasks = canvas.arrange(results.groups, None), by_task(results.groups)
     if len(labels) > MOST_NAMED and not canvas.order:  # many rows read best as a ranking
         ranked = sorted(next(iter(tasks.values())), key=lambda group: group.merit, reverse=True)
         labels = list(dict.fromkeys([*(group.label for group in ranked), *labels]))
+    rows = {label: row for row, label in enumerate(labels)}
+    unequal = unequal_budgets(results.groups)
     for panel, groups in zip(row_panels(canvas, list(tasks), [canvas.name(label) for label in labels]), tasks.values()):
         for group in groups:
-            row = labels.index(group.label)
+            row = rows[group.label]
             interval_mark(panel, row, *mean_interval(group.scores), _row_color(canvas, group.label, len(labels)))
             panel.plot(group.scores, np.full(len(group.scores), row), ".", color="#333333", markersize=3)
-            side_note(panel, row, group.count_text() + " *" * (group in results.optimistic))
+            steps = f", {group.steps:,.0f} steps" if group.task in unequal and group.steps > 0 else ""
+            side_note(panel, row, group.count_text() + steps + " *" * (group in results.optimistic))
     caption = "Tick: mean. Bar: 95% t interval over seeds (none for one seed). Dots: seeds."
-    canvas.finish("Final score", "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
+    canvas.finish(results.measure.title, "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
 
 
 def _normalized(results: "Results", references: References | None) -> Normalized:
     normalized = normalize(results.groups, references)
-    if not normalized.strata:
+    if not normalized.ranked:
         raise BadInput(
             "No variant has finished runs on every env, so there is nothing to compare across envs. Filter the envs."
         )
     return normalized
 
 
-def _optimism(results: "Results") -> str:
-    return " The best points of grids are optimistic." * bool(results.optimistic)
+def _scale_text(results: "Results", normalized: Normalized, lost_count: str) -> str:
+    text = f"Normalised by {normalized.scale}."
+    if any(group.lost for group in results.groups):
+        text += f" Lost runs count {lost_count}."
+    if results.optimistic:
+        text += " The best points of grids are optimistic."
+    return text
+
+
+def _normalized_name(results: "Results") -> str:
+    return "Normalised score" if results.measure == Measure() else f"Normalised score, from {results.measure.subject}"
 
 
 def aggregate(results: "Results", canvas: Canvas, references: References | None = None) -> None:
@@ -85,56 +99,41 @@ def aggregate(results: "Results", canvas: Canvas, references: References | None 
         for panel, name in zip(panels, ("iqm", "optimality_gap")):
             value, low, high = table.loc[label, [name, f"{name}_low", f"{name}_high"]]
             interval_mark(panel, row, value, low, high, _row_color(canvas, label, len(labels)))
-        side_note(
-            panels[1],
-            row,
-            ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", normalized.notes[label]])),
-        )
-    canvas.finish("Normalised score", "", f"Bar: {BOOTSTRAP}. Normalised by {normalized.scale}.{_optimism(results)}")
+        side_note(panels[1], row, normalized.count_text(label))
+    caption = f"Bar: {BOOTSTRAP}. {_scale_text(results, normalized, 'as 0, or as the worst run')}"
+    canvas.finish(_normalized_name(results), "", caption)
 
 
 def profiles(results: "Results", canvas: Canvas, references: References | None = None) -> None:
     normalized = _normalized(results, references)
     canvas.arrange(results.groups)
-    scores = np.concatenate([scores for strata in normalized.strata.values() for scores in strata])
-    thresholds = np.linspace(min(0, scores.min()) - 0.02, max(1, scores.max()) + 0.02, 200)
+    thresholds = np.linspace(normalized.lowest - 0.02, normalized.highest + 0.02, 200)
     (panel,) = canvas.panels([""], 5.0, 3.2)
-    for label, strata in normalized.strata.items():
+    for label, strata in normalized.ranked.items():
         profile = profile_interval(strata, thresholds)
         panel.step(thresholds, profile.value, where="post", **canvas.style(label))
         if not canvas.unnamed:
-            panel.fill_between(
-                thresholds,
-                profile.low,
-                profile.high,
-                step="post",
-                color=canvas.style(label)["color"],
-                alpha=0.12,
-                linewidth=0,
-            )
-    counts = {
-        label: ", ".join(filter(None, [f"n={sum(map(len, normalized.strata.get(label, [])))}", note]))
-        for label, note in normalized.notes.items()
-    }
-    caption = (
-        f"{'No bands: too many variants' if canvas.unnamed else f'Band: {BOOTSTRAP}'}. "
-        f"Normalised by {normalized.scale}.{_optimism(results)}"
-    )
+            canvas.band(panel, label, thresholds, profile.low, profile.high, step="post")
+    band = "No bands: too many variants" if canvas.unnamed else f"Band: {BOOTSTRAP}"
     canvas.finish(
-        "Normalised score",
+        _normalized_name(results),
         "Share of runs above that score",
-        caption,
-        {label: f" ({text})" for label, text in counts.items()},
+        f"{band}. {_scale_text(results, normalized, 'as below every score')}",
+        {label: f" ({normalized.count_text(label)})" for label in normalized.notes},
     )
 
 
 def distributions(results: "Results", canvas: Canvas) -> None:
     canvas.arrange(results.groups)
-    tasks = split(results.groups, lambda group: group.task)
+    tasks = by_task(results.groups)
     for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):
-        for group in groups:
-            if scores := [run.score for run in group.finished if not np.isnan(run.score)]:
-                panel.ecdf(scores, **canvas.style(group.label))
+        for group in (group for group in groups if group.scored):
+            scores = sorted(run.score for run in group.scored)
+            below = group.lost if results.measure.sign > 0 else 0
+            shares = (below + np.arange(len(scores) + 1)) / (len(scores) + group.lost)
+            panel.step([scores[0], *scores], shares, where="post", **canvas.style(group.label))
         panel.set_ylim(-0.02, 1.02)
-    caption = "Empirical distribution of the final scores of all finished runs; n counts seeds. No band, no smoothing."
-    canvas.finish("Final score", "Share of runs at or below", caption, canvas.counts(results.groups))
+    caption = "Empirical distribution of the scores of all finished runs; n counts seeds. No band, no smoothing."
+    if any(group.lost for group in results.groups):
+        caption += " Lost runs count as worse than any score."
+    canvas.finish(results.measure.title, "Share of runs at or below", caption, canvas.counts(results.groups))

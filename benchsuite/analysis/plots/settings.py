@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.ticker import PercentFormatter
 
 from benchsuite.analysis.groups import hashable, sort_key, split
-from benchsuite.analysis.plots.canvas import COLORS, Canvas, literal
+from benchsuite.analysis.plots.canvas import COLORS, GREY, Canvas, literal
 from benchsuite.analysis.plots.scores import interval_mark, row_panels, side_note
 from benchsuite.analysis.tables import cell_text
 from benchsuite.errors import BadInput
@@ -36,12 +37,15 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
         means = np.array(
             [[cells[column, row].mean if (column, row) in cells else np.nan for column in columns] for row in rows]
         )
-        image = panel.imshow(means, cmap="viridis", origin="lower", aspect="auto")
-        canvas.figure.colorbar(image, ax=panel, label="Mean final score")
+        image = panel.imshow(
+            means, cmap="viridis" if results.measure.sign > 0 else "viridis_r", origin="lower", aspect="auto"
+        )
+        canvas.figure.colorbar(image, ax=panel, label=literal(results.measure.title, 40))
         for (column, row), group in cells.items() if len(cells) <= 100 else ():
             score = cell_text(group.mean) + "*" * (group in results.optimistic)
             text = "\n".join([score, *group.count_text().split(", ")])
-            color = "white" if np.less(image.norm(group.mean), 0.55) else "black"
+            is_dark = results.measure.sign * np.subtract(image.norm(group.mean), 0.5) < 0.05
+            color = "white" if is_dark else "black"
             panel.text(
                 columns.index(column),
                 rows.index(row),
@@ -58,13 +62,18 @@ def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | N
         )
         panel.set_yticks(range(len(rows)), [literal(short(value), 16) for value in rows])
         panel.grid(False)
-    canvas.finish(x, y, "Mean final score over n seeds. * Best of the grid, so optimistic.")
+    canvas.finish(x, y, "Mean over n seeds. * Best of the grid, so optimistic.")
 
 
 def effects(
-    results: "Results", canvas: Canvas, settings: tuple[str, ...] = (), baselines: dict[str, Any] | None = None
+    results: "Results",
+    canvas: Canvas,
+    settings: tuple[str, ...] = (),
+    baselines: dict[str, Any] | None = None,
+    matched: bool = True,
 ) -> None:
-    table = results.effect(*([settings] if isinstance(settings, str) else settings), baselines=baselines)
+    names = [settings] if isinstance(settings, str) else settings
+    table = results.effect(*names, baselines=baselines, matched=matched)
     several = table.alg.nunique() > 1
     table["row"] = [
         f"{f'{row.alg}, ' * several}{canvas.name(row.setting)}: {short(row.value)} vs {short(row.baseline)}"
@@ -77,10 +86,29 @@ def effects(
             color = {"better": COLORS[0], "worse": COLORS[1]}.get(effect.verdict, "#777777")
             interval_mark(panel, rows.index(effect.row), effect.difference, effect.low, effect.high, color)
             relative = "" if np.isnan(effect.relative) else f"{effect.relative:+z.0%}, "
-            side_note(panel, rows.index(effect.row), f"{relative}{effect.verdict}")
-    caption = (
-        "Tick: difference of means, pooled over all other settings. Bar: "
-        "95% Welch interval over seeds, with Holm's correction."
-    )
-    caption += " Percentages are of the baseline's lead over a random policy." * bool(table.relative.notna().any())
-    canvas.finish("Change in final score", "", " ".join([caption, *results.warnings[:1]]))
+            note = f": {effect.note}" if effect.note else ""
+            side_note(panel, rows.index(effect.row), f"{relative}{effect.verdict}{note}", 44)
+    over = "where all other settings are equal" if matched else "over all runs"
+    caption = f"Tick: difference of means, {over}. Bar: 95% interval over seeds, corrected for all comparisons."
+    if table.relative.notna().any():
+        caption += " Percentages are of the baseline's lead over a random policy."
+    canvas.finish(f"Change in {results.measure.name}", "", caption)
+
+
+def importance(results: "Results", canvas: Canvas) -> None:
+    table = results.importance()
+    table["panel"] = table.env + ", " + table.alg if table.alg.nunique() > 1 else table.env
+    is_setting = table["values"].notna()
+    ranking = table[is_setting].groupby("setting").share.mean().sort_values(ascending=False, kind="stable")
+    rows = [*ranking.index, *sorted(set(table.setting[~is_setting]), reverse=True)]
+    parts = dict(list(table.groupby("panel")))
+    for panel, part in zip(row_panels(canvas, list(parts), [canvas.name(row) for row in rows]), parts.values()):
+        places = [rows.index(setting) for setting in part.setting]
+        bars = panel.barh(places, part.share, 0.7, color=np.where(part["values"].notna(), COLORS[0], GREY))
+        panel.bar_label(bars, [f"{share:.0%}" for share in part.share], padding=3, size=8)
+        for place, note in zip(places, part.note):
+            side_note(panel, place, note, 44)
+        panel.set_xlim(0, 1.12)
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+    caption = f"Bar: the share of the variance in {results.measure.subject} that this setting alone explains."
+    canvas.finish("Share of variance", "", caption)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchsuite.analysis.rescoring import final_evaluation
 from benchsuite.analysis.run import Run, load_curves, to_curve
 from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.directory import FORMAT, check_format
@@ -20,6 +21,7 @@ def write(runs: list[Run], path: Path) -> None:
         error = run.details.get("error")  # a traceback is full of local paths
         history = [attempt | {"host": ""} for attempt in run.details.get("history", [])]
         details = run.details | {"error": error and last_line(error), "history": history}
+        details["evaluation_means"] = final_evaluation(run)
         records.append(vars(run) | {"curve": list(run.curve or ()), "path": "", "details": details})
     curves = pd.concat([pd.DataFrame(run.curve) for run in runs], keys=range(len(runs)), names=["run", None]).droplevel(
         1

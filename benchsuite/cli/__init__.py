@@ -1,32 +1,28 @@
 """The `benchsuite` command. Each command imports what it needs, so that `--help` is quick."""
 
 import re
-import shutil
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from benchsuite.cli import reading
+from benchsuite.cli.options import given, option, parse
+from benchsuite.cli.selection import selecting
 from benchsuite.errors import BadInput
 
 if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
     from benchsuite.scheduling import Task
 
 app = typer.Typer(
-    help="Benchmark reinforcement learning. Exit codes: 0, 1 if a run failed, 2 for bad input.",
+    help="Benchmark reinforcement learning. Exit codes: 0, 1 if a run failed or lost to its baseline, 2 for bad input.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def option(*names: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
 NumRuns = Annotated[int | None, option("--num-runs", help="Seeds per variant.")]
@@ -41,12 +37,6 @@ SlurmOption = Annotated[
     option("--slurm", help="Run on Slurm, as in partition=cpu,nodes=4,time=12:00:00.", metavar="KEY=VALUE,..."),
 ]
 Detach = Annotated[bool, option("--detach", help="Submit to Slurm and return at once.")]
-Folders = Annotated[list[Path], typer.Argument(help="Log folders, score tables or bundles.", metavar="DIR...")]
-Where = Annotated[list[str] | None, option("--where", help="Keep only the runs that match.", metavar="KEY=A,B")]
-ForeignAlg = Annotated[str | None, option("--alg", help="The algorithm of other tools' logs.")]
-ForeignEnv = Annotated[str | None, option("--env", help="The env of other tools' logs.")]
-Monitor = Annotated[str, option("--monitor", help="What monitor.csv files hold: training or evaluation.")]
-Decimal = Annotated[str | None, option("--decimal", help="The decimal mark of a score table.")]
 RunPath = Annotated[Path, typer.Argument(help="A run folder or a checkpoint.")]
 Episodes = Annotated[int | None, option("--episodes", help="How many episodes to play.")]
 Steps = Annotated[int | None, option("--steps", help="Play this many steps instead.")]
@@ -55,16 +45,6 @@ Seed = Annotated[int | None, option("--seed", help="The first seed.")]
 OwnEnv = Annotated[str | None, option("--env", help="The env, as module:name, if it is your own.")]
 Trajectories = Annotated[Path | None, option("--trajectories", help="Save every step to this .npz file.")]
 Video = Annotated[Path | None, option("--video", help="Record to this .mp4 or .gif file.")]
-
-
-def parse(assignments: list[str] | None, as_list: bool = False) -> dict[str, Any]:
-    from benchsuite.experiment.text import parse_assignment
-
-    return dict(parse_assignment(text, as_list) for text in assignments or ())
-
-
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def use_cluster(slurm: str | None) -> None:
@@ -99,13 +79,6 @@ def execute(
         if failures:
             print(f"\n{failures}", file=sys.stderr)
             raise typer.Exit(1)
-
-
-def load(folders: list[Path], where: list[str] | None, *hints: Any) -> "Results":
-    from benchsuite.analysis.loading import load_results
-
-    results = load_results(*folders, **dict(zip(("alg", "env", "monitor", "decimal"), hints)))
-    return results.filter(parse(where, as_list=True)) if where else results
 
 
 @app.command()
@@ -177,30 +150,8 @@ def run(
     return execute(model.tasks, model.num_cores, dry_run, detach)
 
 
-@app.command()
-def status(
-    folders: Folders,
-    output: Annotated[Path | None, option("-o", "--output", help="Also write the table as .csv, .md or .tex.")] = None,
-    where: Where = None,
-    alg: ForeignAlg = None,
-    env: ForeignEnv = None,
-    monitor: Monitor = "training",
-    decimal: Decimal = None,
-) -> None:
-    """Show scores so far, and the runs that are not done."""
-    from benchsuite.analysis.status import describe_status
-
-    results = load(folders, where, alg, env, monitor, decimal)
-    print(describe_status(results))
-    for folder in (folder for folder in folders if (folder / ".slurm").is_dir() and shutil.which("squeue")):
-        from benchsuite.cluster.submission import queued_jobs
-
-        states = Counter(queued_jobs(folder).values())
-        print(f"Slurm jobs: {', '.join(f'{number} {state.lower()}' for state, number in states.items()) or 'none'}")
-    if output:
-        results.table(output)
-    if any(item.status == "failed" for item in results.records):
-        raise typer.Exit(1)
+for command in (reading.status, reading.compare, reading.plot, reading.table, reading.report):
+    app.command()(selecting(command))
 
 
 @app.command()
@@ -211,46 +162,6 @@ def cancel(folder: Annotated[Path, typer.Argument(help="The log folder.", metava
     if not (folder / submission.FOLDER).is_dir():
         raise BadInput(f"Nothing was submitted to Slurm from {folder}.")
     print(f"Cancelled {submission.cancel(folder)} jobs.")
-
-
-@app.command()
-def plot(
-    folders: Folders,
-    output: Annotated[Path, option("-o", "--output", help="A .png, .svg or .pdf file.")] = Path("curves.png"),
-    kind: Annotated[
-        str,
-        option("--kind", help="curves, intervals, aggregate, profiles, distributions, heatmap, effects or timeline."),
-    ] = "curves",
-    metric: Annotated[str | None, option("--metric", help="A column of progress.csv, for curves.")] = None,
-    x: Annotated[str | None, option("--x", help="steps or wall_time for curves; a setting for a heat map.")] = None,
-    y: Annotated[str | None, option("--y", help="The heat map's other setting.")] = None,
-    smooth: Annotated[int | None, option("--smooth", help="Rows in the curves' moving average.")] = None,
-    by: Annotated[list[str] | None, option("--by", help="Group by this setting, and pool over the others.")] = None,
-    title: Annotated[str | None, option("--title", help="The figure's title.")] = None,
-    where: Where = None,
-    alg: ForeignAlg = None,
-    env: ForeignEnv = None,
-    monitor: Monitor = "training",
-    decimal: Decimal = None,
-) -> None:
-    """Draw a figure."""
-    results = load(folders, where, alg, env, monitor, decimal)
-    results.plot(output, kind, **given(metric=metric, x=x, y=y, smooth=smooth, by=by or None, title=title))
-    print(*results.warnings, f"Wrote {output}", sep="\n")
-
-
-@app.command()
-def report(
-    folders: Folders,
-    output: Annotated[Path, option("-o", "--output", help="An .html file.")] = Path("report.html"),
-    where: Where = None,
-    alg: ForeignAlg = None,
-    env: ForeignEnv = None,
-    monitor: Monitor = "training",
-    decimal: Decimal = None,
-) -> None:
-    """Write one HTML page with verdicts, tables, curves and failures."""
-    print(f"Wrote {load(folders, where, alg, env, monitor, decimal).report(output)}")
 
 
 def replay(

@@ -1,0 +1,74 @@
+"""What a reader should know before trusting results."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from benchsuite.analysis.budgets import unequal_budgets
+from benchsuite.analysis.groups import Group, split, standing
+from benchsuite.analysis.run import Run
+
+MOST_NAMED = 3
+
+
+def warnings(runs: list[Run], groups: list[Group], hidden: int) -> list[str]:
+    notes = []
+    states = Counter(run.status for run in runs if run.status != "done")
+    if any(group.scored for group in groups):
+        states.update(standing(run) for run in runs if standing(run) == "unscored")
+    if states:
+        notes.append(f"Not counted in any score: {', '.join(f'{number} {state}' for state, number in states.items())}.")
+    if hidden:
+        notes.append(f"{hidden} runs of older code are hidden. Load their folders to see them.")
+    notes += [f"Runs were made with different versions of {mixed}." for mixed in mixed_versions(runs)]
+    notes += comparability(groups)
+    counts = {
+        "were ended by max_wall_time, so their steps depend on the machine": sum(
+            run.details.get("stop_reason") == "max_wall_time" for run in runs
+        ),
+        "were not resumed exactly (see status.json)": sum(run.details.get("exact_resume") is False for run in runs),
+        "had evaluation episodes cut at eval_step_limit": sum("cut_episodes" in run.details for run in runs),
+    }
+    notes += [f"{number} runs {text}." for text, number in counts.items() if number]
+    noted = Counter(note for run in runs for note in run.details.get("notes", ()))
+    notes += [f"{number} of {len(runs)} runs: {note}" for note, number in noted.items()]
+    return notes
+
+
+def comparability(groups: list[Group]) -> list[str]:
+    """What sets the groups apart besides their labels. Figures carry these too."""
+    notes = []
+    if budgets := unequal_budgets(groups):
+        ranges = [f"{fewest:,.0f} to {most:,.0f} on {task}" for task, (fewest, most) in budgets.items()]
+        notes.append(f"Variants trained for unequal steps: {_some(ranges)}.")
+    if mixed := mixed_code(groups):
+        notes.append(f"Different code made the runs of {_some([f'{alg} on {task}' for task, alg in mixed])}.")
+    if unmatched := sum(group.missing["unmatched"] for group in groups if group.missing):
+        notes.append(f"{unmatched} runs are left out of the averages, since not every rival has their settings.")
+    return notes
+
+
+def mixed_code(groups: list[Group]) -> list[tuple[str, str]]:
+    """The tasks and algorithms whose scores come from several versions of the code."""
+    algorithms = split(groups, lambda group: (group.task, group.alg))
+    return [key for key, members in algorithms.items() if len(set().union(*(group.codes for group in members))) > 1]
+
+
+def mixed_versions(runs: Iterable[Run]) -> list[str]:
+    seen: set[tuple[str, str]] = set()
+    previous = None
+    for run in runs:
+        versions = run.details.get("versions", {})
+        if versions != previous:
+            seen.update(versions.items())
+            previous = versions
+    packages = split(sorted(seen), lambda pair: pair[0])
+    return [
+        f"{package} ({', '.join(version for _, version in pairs)})"
+        for package, pairs in packages.items()
+        if len(pairs) > 1
+    ]
+
+
+def _some(texts: list[str]) -> str:
+    more = len(texts) - MOST_NAMED
+    return "; ".join(texts[:MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
