@@ -120,6 +120,7 @@ def _run(item: Found, variant: str) -> Run:
         "steps": outcome.steps,
         "content": digest(outcome.score, returns.tobytes()),
         "read_as": f"Read with {identity.how}. The score is {outcome.how}.",
+        "last_rows": outcome.last_rows,
         "error": outcome.error,
         "notes": notes,
     }
