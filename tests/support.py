@@ -73,7 +73,8 @@ def python(*arguments, cwd=None, code=0, prefix=(), **options):
 def alive(processes):
     def is_alive(process):
         try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+            # A process shows as a zombie when its first thread ends, and keeps its locks until its last one does.
+            return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
         except psutil.NoSuchProcess:
             return False
 
