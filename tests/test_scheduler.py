@@ -138,6 +138,36 @@ def test_a_sites_own_mpi_works_and_a_mismatch_is_caught(monkeypatch):
     assert "sees a world of 1" in run(Task(0, version, ranks=2))[0].error
 
 
+@two_cores
+@open_mpi
+def test_a_sites_launcher_neither_binds_ranks_nor_counts_their_cores(monkeypatch):
+    """To try another Open MPI than Debian's, put its `mpiexec.openmpi` first on the PATH."""
+    monkeypatch.setenv("BENCHSUITE_MPIEXEC", "mpiexec.openmpi --allow-run-as-root")
+    command, environment = mpi.launcher()
+    for ranks in (2, os.cpu_count() + 1):
+        look = ["-n", str(ranks), "grep", "Cpus_allowed:", "/proc/self/status"]
+        masks = subprocess.check_output([*command, *look], env=os.environ | environment, text=True)
+        assert masks == subprocess.check_output(look[2:], text=True) * ranks
+
+
+@two_cores
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("os.environ['UCX_TLS'] = 'missing'", "no usable transports.*MPI did not start"),
+        ("print('stuck', flush=True); time.sleep(999)", "stuck.*MPI did not start within 3 s"),
+    ],
+)
+def test_a_failed_mpi_start_ends_the_task_with_its_cause(fault, words, tmp_path, monkeypatch):
+    script(tmp_path, f"import os, time\nif os.environ.get('PMI_RANK') == '1':\n    {fault}", "sitecustomize.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    if "sleep" in fault:
+        monkeypatch.setattr(mpi, "START_LIMIT", 3)
+    Path("output").write_text("from an earlier attempt\n")
+    (outcome,) = run(Task(0, int, ranks=2, output="output"))
+    assert re.search(words, outcome.error, re.DOTALL) and "earlier" not in outcome.error
+
+
 def test_each_worker_has_one_thread_and_its_own_random_numbers():
     def look():
         import numpy as np

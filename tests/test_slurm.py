@@ -1,6 +1,7 @@
 """A real two-node Slurm cluster, in a network namespace of its own so that nothing listens outside."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -38,6 +39,20 @@ NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
 NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
 PartitionName=main Nodes=one,two Default=YES State=UP
 """
+# Without a second address, Slurm can't resolve 127.0.0.1. Many interfaces make MPI's addresses as long as on a node
+# with several adapters, and MPI finds them in /sys.
+START = """
+ip link set lo up
+ip addr add 127.0.0.2/8 dev lo
+for n in $(seq 16); do
+    ip link add near$n up type veth peer name far$n && ip link set far$n up && ip addr add 192.0.2.$n/24 dev near$n
+done
+mkdir sys && mount -t sysfs none sys
+for part in class/net devices/virtual/net; do mount --bind sys/$part /sys/$part; done
+umount sys
+touch ready
+slurmctld -D & slurmd -D -N one & slurmd -D -N two & wait
+"""
 SWEEP = """
 import os, sys, time
 from benchsuite import Callback, Model, Slurm
@@ -57,6 +72,22 @@ model = Model("ppo", "CartPole-v1", folder).compile(
     cluster=None if action == "local" else Slurm(nodes=2, time="0:30:00", options={"comment": "a b; touch hacked"}),
 )
 getattr(model, "fit" if action == "local" else action)()
+"""
+# One run of two ranks, whose MPI fails to start.
+FAULTS = """
+import sys
+from benchsuite import Model, Slurm
+from benchsuite.scheduling import mpi
+
+fault = sys.argv[1]
+setup = {
+    "abort": ["export MPIR_CVAR_CH4_NETMOD=ucx UCX_TLS=missing"],  # the user's choice of UCX stands
+    "hang": ["export PYTHONPATH=$PWD/late:$PYTHONPATH"],
+}
+if fault == "hang":
+    mpi.START_LIMIT = 4
+cluster = Slurm(nodes=2, mpi="missing" if fault == "plugin" else "pmi2", setup=setup.get(fault, []))
+Model("ppo", "CartPole-v1", "runs").compile(cores_per_run=2, total_steps=64, steps_per_epoch=64, cluster=cluster).fit()
 """
 
 
@@ -91,13 +122,8 @@ def daemons(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slurm")
     (folder / "slurm.conf").write_text(CONFIGURATION.format(folder))
     environment = os.environ | {"SLURM_CONF": str(folder / "slurm.conf")}
-    # Without a second address, Slurm can't resolve 127.0.0.1.
-    start = (
-        "ip link set lo up; ip addr add 127.0.0.2/8 dev lo; touch ready; "
-        "slurmctld -D & slurmd -D -N one & slurmd -D -N two & wait"
-    )
     holder = psutil.Popen(
-        ["unshare", "-n", "sh", "-c", start],
+        ["unshare", "-nm", "sh", "-c", START],
         cwd=folder,
         env=environment,
         stdout=subprocess.DEVNULL,
@@ -106,7 +132,7 @@ def daemons(tmp_path_factory):
     running = Cluster(holder.pid, environment)
     try:
         wait_until((folder / "ready").exists)
-        wait_until(lambda: running.shell("sinfo -h -o %A").strip() == "0/2")
+        wait_until(lambda: running.shell("sinfo -h -o %D,%T").strip() == "2,idle")
         yield running
     finally:
         for process in [*holder.children(recursive=True), holder]:
@@ -182,6 +208,51 @@ def test_one_run_spans_two_nodes(cluster, tmp_path):
     python(main, "local", "local", 1, 2)
     cluster.python(main, "wide", "fit", 1, 2)
     assert records("wide") == records("local")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "ending"),
+    [
+        ("abort", "UCX .*no usable transports", "MPI did not start (exit code"),
+        ("plugin", "srun: error: .*missing", "Slurm(mpi='missing')"),
+        ("hang", "rank 1 is stuck", "MPI did not start within 4 s"),
+    ],
+)
+def test_a_failed_mpi_start_ends_its_job_with_the_cause(cluster, tmp_path, fault, cause, ending):
+    Path("late").mkdir()
+    stuck = """
+        import os, time
+        if os.environ.get("PMI_RANK") == "1":
+            print("rank 1 is stuck", flush=True)
+            time.sleep(999)
+        """
+    script("late", stuck, "sitecustomize.py")
+    said = python(script(tmp_path, FAULTS), fault, prefix=cluster.prefix, env=cluster.environment, code=1).stderr
+    assert re.search(cause, said) and ending in said
+    assert list(load_results("runs").runs.status) == ["failed"] and not cluster.jobs()
+
+
+def test_a_job_submitted_from_inside_another_inherits_only_the_users_settings(cluster, tmp_path):
+    main = script(
+        tmp_path,
+        """
+        import os
+        from benchsuite import Model, Slurm
+
+        before = dict(os.environ)
+        model = Model("ppo", "CartPole-v1").compile(cluster=Slurm(setup=["env > inherited", "exit"]))
+        model.submit()
+        assert os.environ["SLURM_STEP_ID"] == before["SLURM_STEP_ID"] and "PMI_FD" in os.environ
+        """,
+    )
+    settings = {"SBATCH_ACCOUNT": "lab", "PMIX_MCA_gds": "hash"}
+    outer = [*cluster.prefix, "srun", "--mpi=pmi2", "--cpu-bind=none", "--distribution=cyclic", "--label"]
+    python(main, prefix=outer, env=cluster.environment | settings)
+    cluster.drain()
+    inherited = dict(re.findall(r"^(\w+)=(.*)", Path("inherited").read_text(), re.MULTILINE))
+    leaks = ("PMI_", "SRUN_", "SLURM_STEP", "SLURM_SRUN", "SLURM_CPU_BIND", "SLURM_DISTRIBUTION", "SLURM_LABELIO")
+    assert [name for name in inherited if name.startswith(leaks)] == []
+    assert inherited["SLURM_JOB_ACCOUNT"] == "lab" and inherited["PMIX_MCA_gds"] == "hash"
 
 
 def test_a_dry_run_estimates_the_cost_without_a_cluster():

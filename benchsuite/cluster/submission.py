@@ -13,12 +13,13 @@ from pathlib import Path
 
 import cloudpickle
 
-from benchsuite.cluster import jobs
+from benchsuite.cluster.environment import outside_allocation
+from benchsuite.cluster.jobs import Job
 from benchsuite.cluster.slurm import WARNING_SECONDS, Slurm, ask
+from benchsuite.cluster.spanning import SpanningJob
 from benchsuite.errors import BadInput
-from benchsuite.runs.claims import check_shared_locks
 from benchsuite.runs.files import write_whole
-from benchsuite.scheduling import Outcome, Task
+from benchsuite.scheduling import Outcome, Task, mpi
 from benchsuite.scheduling.processes import ONE_THREAD
 from benchsuite.sweep import RunTask
 from benchsuite.sweep.display import count
@@ -53,8 +54,6 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
         raise BadInput(
             f"Slurm can't write logs to {folder.parent}, because of a % or control character. Choose another log_dir."
         )
-    for log_dir in {task.log_dir for task in runs}:
-        check_shared_locks(log_dir)
     announce(runs)
 
     ids: list[str] = []
@@ -76,9 +75,8 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
             stderr_to_stdout=True,
             wckey=None,
             setup=[*cluster.setup, *(f"export {name}={value}" for name, value in ONE_THREAD.items())],
-            srun_args=[f"--mpi={cluster.mpi}", "--kill-on-bad-exit=1"]
-            if ranks
-            else ["--mpi=none", f"--cpus-per-task={cores}"],
+            use_srun=not ranks,  # a job whose run spans nodes calls srun itself
+            srun_args=["--mpi=none", f"--cpus-per-task={cores}"],
             additional_parameters={
                 "ntasks": ranks or 1,
                 "requeue": True,
@@ -87,9 +85,14 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
                 **cluster.options,
             },
         )
-        job = jobs.Job(payload, list(sys.path), size, cores)
+        if ranks:
+            start_limit = min(mpi.START_LIMIT, cluster.minutes * 60 / 2)  # a short job must live to tell of a hang
+            work = SpanningJob(payload, list(sys.path), cluster.mpi, start_limit).work
+        else:
+            work = Job(payload, list(sys.path), size, cores).work
         try:
-            ids += [item.job_id for item in executor.map_array(job.be_rank if ranks else job.work, range(size))]
+            with outside_allocation():
+                ids += [job.job_id for job in executor.map_array(work, range(size))]
         except submitit.core.utils.FailedJobError as error:
             raise BadInput(f"Slurm refused the jobs: {error}") from None
     if not quiet:

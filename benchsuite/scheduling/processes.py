@@ -45,10 +45,16 @@ class Attempt:
     group: int | None = None  # the process group
     leader: int | None = None  # rank 0's process
     connections: dict[Connection, int | None] = field(default_factory=dict)  # -> rank
+    joined: int = 0  # ranks that have got through MPI's start
+    output_offset: int = 0  # where this attempt's part of the task's output begins
     finished: set[int | None] = field(default_factory=set)
     ending: str | None = None  # done, failed, died, stopped or later
     detail: Any = None  # the pickled value, or the error
     peak_memory: int = 0  # of one rank
+
+    @property
+    def is_starting_mpi(self) -> bool:
+        return self.task.ranks > 1 and self.joined < self.task.ranks
 
     def end(self, ending: str, detail: Any, within: float) -> None:
         if self.ending is None or (ending == "done" and self.ending == "stopped"):
@@ -117,6 +123,9 @@ class Processes:
             self._start_server()
         key, task = next(self.keys), attempt.task
         self.attempts[key] = attempt
+        if task.ranks > 1 and task.output:
+            with suppress(OSError):
+                attempt.output_offset = os.path.getsize(task.output)
         command, environment = mpi.rank_command(task.ranks, self.address, key) if task.ranks > 1 else (None, {})
         environment |= {"CUDA_VISIBLE_DEVICES": attempt.gpu} if attempt.gpu else {}
         request = {"cores": attempt.cores, "command": command, "environment": environment, "output": _output(task)}
@@ -140,6 +149,8 @@ class Processes:
             task = attempt.task
             if attempt.group and task.time_limit and now > attempt.started + task.time_limit:
                 attempt.interrupt("failed", f"The task passed its time limit of {task.time_limit:g} s.")
+            if attempt.group and attempt.is_starting_mpi and now > attempt.started + mpi.START_LIMIT:
+                attempt.end("failed", mpi.describe_hang(mpi.START_LIMIT), 0)
             if attempt.leader and task.stall_limit and now > attempt.heard + task.stall_limit:
                 attempt.interrupt("died", f"The task stalled: it made no progress for {task.stall_limit:g} s.")
                 attempt.end("died", None, EXIT_GRACE)
@@ -170,6 +181,8 @@ class Processes:
                 self._hang_up(connection, attempt)
         attempt.peak_memory = max(attempt.peak_memory, growth * MAXRSS_UNIT)
         attempt.end(*describe_exit("The MPI launcher" if attempt.task.ranks > 1 else "The process", code), 0)
+        if attempt.is_starting_mpi and attempt.ending in ("failed", "died") and attempt.task.output:
+            attempt.detail = mpi.with_output(attempt.detail, attempt.task.output, attempt.output_offset)
         return [self.attempts.pop(key)]
 
     def _hear_worker(self, connection: Connection, attempt: Attempt | None) -> None:
@@ -191,6 +204,7 @@ class Processes:
         rank = attempt.connections[connection]
         attempt.heard = time.monotonic()
         if event == "started":
+            attempt.joined += 1
             attempt.connections[connection] = detail[0]
             attempt.leader = detail[1] if detail[0] == 0 else attempt.leader
         elif event == "progress":
@@ -200,7 +214,8 @@ class Processes:
             if rank is None and detail[0] > 0:
                 attempt.end("failed", f"MPI did not start (exit code {detail[0]}). {mpi.MISMATCH}", 0)
             elif rank not in attempt.finished:
-                attempt.end(*describe_exit("A rank" if rank is None else f"Rank {rank}", detail[0]), 0)
+                who = "A rank that was starting MPI" if rank is None else f"Rank {rank}"
+                attempt.end(*describe_exit(who, detail[0]), 0)
         elif event == "done":
             attempt.finished.add(rank)
             attempt.payload = detail if rank == 0 else attempt.payload  # every rank has its task by now
