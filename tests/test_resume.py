@@ -157,9 +157,7 @@ def test_two_sweeps_share_a_log_folder_without_making_a_run_twice(tmp_path):
     assert sorted((tmp_path / "made").read_text().split()) == list("01234567")
 
 
-@pytest.mark.parametrize(
-    "intrude", [shutil.rmtree, lambda folder: os.system(f"echo another-node-took-it > '{folder}/.claim'")]
-)
+@pytest.mark.parametrize("intrude", [shutil.rmtree, lambda folder: next(Path(folder).glob(".claim.*")).unlink()])
 def test_a_run_that_lost_its_claim_publishes_nothing(intrude):
     def train(run):
         intrude(run.directory)
