@@ -19,6 +19,7 @@ import numpy as np
 import psutil
 
 from benchsuite import Model, Scheduler, Task, load_results
+from benchsuite.runs import provenance
 from benchsuite.scheduling import Observer
 from benchsuite.sweep.running import announce
 
@@ -35,6 +36,13 @@ def seconds(function) -> float:
     began = time.perf_counter()
     function()
     return time.perf_counter() - began
+
+
+def processor_seconds(function) -> float:
+    """Of this process and its children, in the kernel too."""
+    began = sum(os.times()[:4])
+    function()
+    return sum(os.times()[:4]) - began
 
 
 def starting(_: float) -> None:
@@ -85,10 +93,12 @@ def fabricate(folder: str, runs: int, epochs: int) -> tuple[Model, float]:
         )
         for _ in range(7)
     ]
+    history = [{"host": "node", "cores": [0], "started": time.time(), "ended": time.time()}]
+    ending = {"status": "done", "attempts": 1, "error": None, "history": history}
+    ending |= {"steps": epochs * 2048, "stop_reason": "total_steps"}
     for index, task in enumerate(model.tasks):
-        task.run.status_file.write_text(
-            json.dumps({"status": "done", "attempts": 1, "score": generator.normal(), "stop_reason": "total_steps"})
-        )
+        task.run.status_file.write_text(json.dumps(ending | {"score": generator.normal()}, indent=1))
+        task.run.config_file.write_text(json.dumps(task.run.config() | provenance.machine(), indent=1))
         task.run.progress_file.write_text(f"{header}\n{bodies[index % 7]}")
     return model, compiling
 
@@ -142,10 +152,14 @@ def analysis(scale: float) -> None:
 def folders(scale: float) -> None:
     """File operations, which are what a shared file system feels. Python's audit events count them, but for `stat`."""
     stat = os.stat
-    os.stat = lambda *arguments, **options: operations.update(["stat"]) or stat(*arguments, **options)
-    sys.addaudithook(
-        lambda event, _: operations.update([event]) if event == "open" or event.startswith(("os.", "fcntl.")) else None
-    )
+
+    def start_counting() -> None:
+        os.stat = lambda *arguments, **options: operations.update(["stat"]) or stat(*arguments, **options)
+        sys.addaudithook(count)
+
+    def count(event: str, _) -> None:
+        if event == "open" or event.startswith(("os.", "fcntl.")):
+            operations.update([event])
 
     def counted(what: str, function, each: int) -> None:
         operations.clear()
@@ -157,7 +171,11 @@ def folders(scale: float) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         model, _ = fabricate(folder, runs := int(100_000 * scale), 1)
-        counted(f"status of {runs:,} run folders", lambda: repr(load_results(folder)), runs)
+        show(f"Loading {runs:,} run folders, processor time", processor_seconds(lambda: load_results(folder)), "s", 6)
+        command = [sys.executable, "-m", "benchsuite", "status", folder]
+        show("  benchsuite status", processor_seconds(lambda: subprocess.check_output(command)), "s", 10)
+        start_counting()  # only now, since counting takes time
+        counted(f"Loading {runs:,} run folders", lambda: load_results(folder), runs)
         counted("A job's look at each of them", lambda: [task.look() for task in model.tasks], runs)
         task = model.tasks[0]
         task.run.status_file.unlink()

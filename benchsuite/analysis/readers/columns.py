@@ -16,7 +16,8 @@ COLUMNS = {
     "steps": (
         "time/total_timesteps", "TotalEnvInteracts", "TotalEnvSteps", "num_env_steps_sampled_lifetime",
         "timesteps_total", "Diagnostics/CumSteps", "CumSteps", "train/steps", "global_step", "env_steps", "env_step",
-        "frame", "frames", "steps", "step", "timesteps", "timestep",
+        "frame", "frames", "steps", "step", "timesteps", "timestep", "num_timesteps", "total_env_steps",
+        "environment_steps", "training_steps",
     ),
     "epoch": ("time/iterations", "Epoch", "training_iteration", "Diagnostics/Iteration", "Iteration", "train/epochs"),
     "wall_time": (

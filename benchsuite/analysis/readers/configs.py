@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
+from benchsuite.analysis.readers.text import parse_value
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import dotted
 
@@ -51,9 +52,11 @@ def read(folder: Path, files: list[str], subfolders: list[str]) -> Stated | None
 
 def state(config: dict[str, Any], source: str) -> Stated:
     """Take the env, the algorithm and the seed out of a tool's settings."""
-    flat = dotted(json.loads(ADDRESS.sub("", json.dumps(config, default=str, skipkeys=True))))
+    text = ADDRESS.sub("", json.dumps(config, default=str, skipkeys=True))
+    flat = dotted(json.loads(text, parse_float=parse_value, parse_constant=str))  # so that 1e6 is 1000000
     env, alg = _take(flat, ENV_KEYS), _take(flat, ALG_KEYS)
-    seed = next((flat[key] for key in ("seed", "runner.seed") if type(flat.get(key)) is int), None)
+    seeds = (parse_value(str(flat.get(key))) for key in ("seed", "runner.seed"))
+    seed = next((seed for seed in seeds if type(seed) is int and seed >= 0), None)  # -1 asks for a random one
     settings = {
         re.sub(r"^(env|env_config)\.", "env_kwargs.", key): value
         for key, value in flat.items()

@@ -39,6 +39,8 @@ class Identity:
     """The run's path, without what may differ between seeds."""
     how: str = ""
     """Where each of these comes from, in words."""
+    title: str = ""
+    """A readable end for the variant's name."""
     overruled: tuple[str | None, ...] = ()
     """The env and the algorithm that the files state, whatever the user calls them."""
     is_replicate: bool = False

@@ -65,7 +65,7 @@ def _marks_curves(
         (rows, [rows[place] for place in part]) for rows in seeds for part in group_rows(cells[row] for row in rows)
     ]
     if any(isinstance(cell, str) and cell for cell in cells):  # words, unless they are new in each row, as times are
-        return any(len(part) > 1 for _, part in parts)
+        return any(len(part) > 1 and cells[part[0]] != "" for _, part in parts)
     starts = {rows[0]: steps[rows].min() for rows in seeds}
     return all(steps[part].min() == starts[rows[0]] for rows, part in parts)
 
@@ -89,3 +89,28 @@ def choose_settings(seeds: Sequence[tuple[str, str, int | None]], columns: Cells
 def is_shared(cells: list[Any], families: list[list[int]]) -> bool:
     """Whether each value is that of several runs, as a setting's is over seeds."""
     return all(min(Counter(cells[row] for row in rows).values()) > 1 for rows in families)
+
+
+def doubts(seeds: Sequence[tuple[str, str, int]], settings: Cells, has_steps: bool) -> list[str]:
+    """A note for each column that was read as a setting, but may be something else."""
+    families = [rows for rows in group_rows(seed[:2] for seed in seeds) if len({seeds[row] for row in rows}) > 1]
+    notes = []
+    for name, cells in settings.items():
+        if families and all(len({cells[row] for row in rows}) == len(rows) for rows in families):
+            notes.append(
+                f"The column {name!r} differs in every run and was read as a setting. "
+                f"If it is none, use pool({name!r})."
+            )
+        elif not has_steps and any(_counts_up([cells[row] for row in rows]) for rows in group_rows(seeds)):
+            notes.append(
+                f"The column {name!r} was read as a setting. "
+                f"If it counts the steps of curves, pass step_column={name!r}."
+            )
+    return notes
+
+
+def _counts_up(cells: list[Any]) -> bool:
+    """Whether these are several whole numbers that rise evenly."""
+    if len(cells) < 4 or not all(type(cell) is int for cell in cells):
+        return False
+    return len({after - before for before, after in pairwise(cells)}) == 1 and cells[1] > cells[0]

@@ -23,7 +23,15 @@ from benchsuite.analysis.readers.columns import (
 from benchsuite.analysis.readers.configs import NOT_SETTINGS
 from benchsuite.analysis.readers.hints import Hints, Match
 from benchsuite.analysis.readers.identity import Identity, with_fields
-from benchsuite.analysis.readers.rows import Cells, choose_settings, group_rows, is_measurement, split_curves, varies
+from benchsuite.analysis.readers.rows import (
+    Cells,
+    choose_settings,
+    doubts,
+    group_rows,
+    is_measurement,
+    split_curves,
+    varies,
+)
 from benchsuite.analysis.readers.text import TextTable, canonical, parse_value, read_text
 from benchsuite.analysis.readers.variants import Found, digest
 from benchsuite.errors import BadInput
@@ -194,12 +202,13 @@ class _Table:
         how = "the columns " + ", ".join(self.roles[role] for role in ("alg", "env", "seed") if role in self.roles)
         how = how if len(self.roles) > 1 else "the names as given"
         how += f", and settings in {', '.join(chosen)}" if chosen else ""
-        notes = _notes_on(seeds, {name: further[name] for name in chosen})
+        notes = doubts(seeds, {name: further[name] for name in chosen}, has_steps=bool(self.steps))
 
         found: dict[Any, Found] = {}
         for index, ((alg, env, seed), outcome) in enumerate(zip(seeds, outcomes)):
             settings = {name: further[name][index] for name in chosen if further[name][index] != ""}
             identity = Identity(env, alg, seed, with_fields(settings, self.fields), place, how, notes=list(notes))
+            identity.title = ",".join(f"{name}={value}" for name, value in identity.settings.items())
             item = Found(identity, outcome, str(self.table.path))
             first = found.setdefault((alg, env, seed, outcome.kind, *settings.items()), item).outcome
             if repr(first.score) != repr(outcome.score):
@@ -256,16 +265,8 @@ class _Table:
         return score_curve(columns, steps, self.score, self._kind(rows[0]), episodes)
 
 
-def _notes_on(seeds: list[tuple[str, str, int]], settings: Cells) -> list[str]:
-    families = [rows for rows in group_rows(seed[:2] for seed in seeds) if len({seeds[row] for row in rows}) > 1]
-    return [
-        f"The column {name!r} differs in every run and was read as a setting. If it is none, use pool({name!r})."
-        for name, cells in settings.items()
-        if families and all(len({cells[row] for row in rows}) == len(rows) for rows in families)
-    ]
-
-
 def _spelt_alike(cells: list[str]) -> list[str]:
-    """`PPO` and `ppo` are one name. The commonest spelling stands for it."""
+    """`PPO`, `ppo` and `ppo.` are one name. The commonest spelling stands for it."""
+    cells = [cell.rstrip(".") for cell in cells]
     spellings = {cell.lower(): cell for cell, _ in reversed(Counter(cells).most_common())}
     return [spellings[cell.lower()] for cell in cells]

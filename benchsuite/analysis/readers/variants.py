@@ -49,8 +49,9 @@ def _by_variant(found: list[Found]) -> dict[tuple[str, str, str], list[Found]]:
     for item in found:
         identity = item.identity
         overruled = [name for name in identity.overruled if name not in (None, identity.env, identity.alg)]
-        words = "/".join([part for part in identity.place if part.strip("/")][-2:])
-        name = f"{words}-{digest(identity.place, sorted(identity.settings.items()), overruled)}"
+        words = [part for part in (*identity.place, identity.title[:80]) if part.strip("/")][-2:]
+        mark = digest(identity.place, sorted(identity.settings.items()), overruled)
+        name = f"{'/'.join(words)}-{mark}"
         variants[identity.env, identity.alg, name].append(item)
     return variants
 
