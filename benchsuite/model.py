@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,10 +14,12 @@ from benchsuite.cluster.submission import cancel, run_on_cluster, runs_of, submi
 from benchsuite.errors import BadInput, RunsFailed
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.grid import Grid
+from benchsuite.experiment.inputs import Present
 from benchsuite.experiment.plan import Planner, choose_ranks, whole_number
 from benchsuite.experiment.probe import probe
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
+from benchsuite.experiment.watch import Watch
 from benchsuite.runs.provenance import git_state
 from benchsuite.scheduling import Task
 from benchsuite.search import Found, Halving
@@ -99,14 +102,24 @@ class Model:
         self.in_process, self.cluster = in_process, cluster
         self._limits = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
         self._planner = Planner(overrides, self.name, defaults, depends_on, callbacks)
-        runs = self._planner.runs(Grid(param_grid, env=self.envs, alg=self.algs, seed=[self.seed]), num_runs)
-        self.tasks = self._tasks_for(runs, None if in_process else num_cores)
+        with self._planner.hiding_secrets(param_grid):
+            runs = self._planner.runs(Grid(param_grid, env=self.envs, alg=self.algs, seed=[self.seed]), num_runs)
+            self.tasks = self._tasks_for(runs, None if in_process else num_cores)
         return self
 
     def _tasks_for(self, runs: list[tuple[Variant, int]], named_cores: int | None) -> list[RunTask]:
         variants = list(dict.fromkeys(variant for variant, _ in runs))
         ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
-        facts = probe(variants, None if self.cluster else self.num_cores, self.in_process)
+        with ExitStack() as stack:
+            for code in {variant.code for variant in variants} if self.in_process else ():
+                stack.enter_context(Watch(code, None, Present()).watching())  # for what it loads and runs then reuse
+            facts = probe(variants, None if self.cluster else self.num_cores, self.in_process)
+        for name in sorted({name for variant in variants for name in variant.unreadable}):
+            warnings.warn(
+                f"The state of {name} can't be read, so runs that reach it are never skipped or resumed after another "
+                "compile(). Make it inside the env or function that uses it.",
+                stacklevel=3,
+            )
         for warning in dict.fromkeys(warning for found in facts.values() for warning in found.warnings):
             warnings.warn(warning, stacklevel=3)
         for variant in variants:
@@ -171,8 +184,9 @@ class Model:
         seeds, confirm = [task.seed for task in self.tasks], whole_number("confirm", confirm, 0)
 
         def make_tasks(points: list[dict[str, Any]]) -> list[list[RunTask]]:
-            variants = [self._planner.variant(self.algs[0], self.envs[0], point) for point in points]
-            tasks = self._tasks_for([(variant, seed) for variant in variants for seed in seeds], None)
+            with self._planner.hiding_secrets(points):
+                variants = [self._planner.variant(self.algs[0], self.envs[0], point) for point in points]
+                tasks = self._tasks_for([(variant, seed) for variant in variants for seed in seeds], None)
             return [tasks[first : first + len(seeds)] for first in range(0, len(tasks), len(seeds))]
 
         halving = Halving(
@@ -198,9 +212,9 @@ class Model:
             run.name = self.name
 
         def rerun(winners: "Results", num_runs: int) -> "Results":
-            hashes = {run.details.get("hash") for run in winners.records}
+            folders = {Path(run.path).parent for run in winners.records}
             return self._confirm(
-                [task for task in tasks if task.variant.hash in hashes],
+                [task for task in tasks if task.run.path.parent in folders],
                 whole_number("num_runs", num_runs, 1),
                 quiet=False,
             )

@@ -1,6 +1,12 @@
 """What makes a run the same run."""
 
+import os
+import re
+import runpy
+import shutil
 import sys
+import uuid
+from pathlib import Path
 
 import pytest
 from gymnasium.spaces import Box
@@ -8,6 +14,7 @@ from support import fit_here, python, script
 from toys import Match
 
 from benchsuite import BadInput, Model, RunsFailed, load_results
+from benchsuite.experiment import origin
 from benchsuite.experiment.fingerprint import Fingerprint
 
 SOURCE = '''
@@ -63,6 +70,31 @@ def test_whatever_the_code_reaches_counts(edit):
 @pytest.mark.parametrize("edit", ["2.0, 1>2.0, 2", "Doc>Words", "a comment>another", "class Base>\n\n\nclass Base"])
 def test_comments_lines_and_unreached_values_do_not(edit):
     assert digest_of(SOURCE.replace(*edit.split(">"))) == digest_of(SOURCE)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Env = lambda: dict(k#=0)",
+        "import re; PATTERN = re.compile('#'); Env = lambda: PATTERN",
+        "import random; RANDOM = random.Random(#); Env = lambda: RANDOM",
+        "import numpy; RANDOM = numpy.random.RandomState(#); Env = lambda: RANDOM",
+        "import numpy; RANDOM = numpy.random.default_rng([0, #]); Env = lambda: RANDOM",
+        "import types; TABLE = types.MappingProxyType({0: #}); Env = lambda: TABLE",
+        "class Closed:\n def __reduce__(self): raise TypeError\nONE = Closed(); ONE.x = #; Env = lambda: ONE",
+        "class Shy:\n def __getstate__(self): return {}\nONE = Shy(); ONE.x = #; Env = lambda: ONE",
+        "class Env:\n def __new__(cls): return #",
+        "class Meta(type):\n def __call__(cls): return #\nclass Env(metaclass=Meta): pass",
+        "class Base: pass\nclass Child(Base): x = #\nEnv = lambda: Base.__subclasses__()",
+        "class Scale:\n def __call__(self): pass\nEnv = Scale(); Env.__wrapped__, Env.factor = print, #",
+        "import argparse; args = argparse.Namespace(x=#); Env = lambda: vars(args)",
+        "import dataclasses\n@dataclasses.dataclass\nclass Args:\n x: int = #\n def get(self): return self.x\n"
+        "args = Args(); Env = lambda: args.get()",
+    ],
+)
+def test_state_that_names_and_pickling_do_not_show_counts(source):
+    first, again, edited = (digest_of(source.replace("#", value)) for value in "112")
+    assert first == again != edited
 
 
 def test_sampling_a_space_does_not_change_it():
@@ -145,6 +177,84 @@ def test_a_worker_refuses_code_that_is_not_what_was_compiled(tmp_path, monkeypat
     with pytest.raises(BadInput, match="GRAVITY differs"):
         model.compile()
     del sys.modules["edited"]
+
+
+def shown(folder="runs"):
+    results = load_results(folder)
+    return sorted(run.score for run in results.records), results.hidden
+
+
+def test_siblings_from_one_script_are_all_shown_until_it_is_edited(tmp_path, monkeypatch):
+    source = """
+        import sys
+        from benchsuite import Model
+        for value in map(int, sys.argv[1:]):
+            Model(lambda run: value + BONUS, "CartPole-v1").compile(in_process=True).fit()
+        """
+
+    def run(bonus, *arguments):
+        """As a new process would."""
+        main = script(tmp_path, source.replace("BONUS", str(bonus)))
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", [str(main), *arguments])
+            patch.setattr(origin, "PROCESS", uuid.uuid4().hex)
+            runpy.run_path(str(main), run_name="__main__")
+        return shown()
+
+    assert run(0, "1", "2") == ([1, 2], 0)
+    assert run(0, "3") == ([1, 2, 3], 0)
+    assert run(10, "1", "2") == ([11, 12], 3)
+    assert run(0, "1", "2") == ([1, 2, 3], 2)
+    load_results("runs").export("all.zip")
+    assert shown("all.zip") == ([1, 2, 3], 0)
+
+
+def test_in_a_notebook_a_new_definition_replaces_the_old_and_another_value_is_a_sibling():
+    namespace = {"__name__": "__main__"}
+    for cell, expected in [
+        ("value = 1\ndef train(run): return value", ([1], 0)),
+        ("value = 2", ([1, 2], 0)),
+        ("def train(run): return value + 10", ([12], 2)),
+    ]:
+        exec(cell, namespace)
+        Model(namespace["train"], "CartPole-v1").compile(in_process=True).fit()
+        assert shown() == expected
+    codes = {run.details["code"] for run in load_results(*Path("runs").glob("*/*/default-*")).records}
+    assert len(codes) == 3
+
+
+@pytest.fixture
+def started(tmp_path, monkeypatch, capsys):
+    """Runs the script that wrote the folders in first_format with the first version, and counts the runs it starts."""
+    if sys.version_info[:2] != (3, 11):
+        pytest.skip("the folders' hashes are of Python 3.11's bytecode")
+    shutil.copytree(Path(__file__).parent / "first_format", tmp_path, dirs_exist_ok=True)
+    main = (tmp_path / "study.txt").rename(tmp_path / "study.py")
+
+    def run(seeds, *edit):
+        main.write_text(main.read_text().replace(*edit or ("", "")))
+        os.utime(main, (0, 2**32 if edit else 0))
+        monkeypatch.setattr(sys, "argv", [str(main), str(seeds)])
+        runpy.run_path(str(main), run_name="__main__")
+        return sum(map(int, re.findall(r"Starting (\d+)", capsys.readouterr().out)))
+
+    return run
+
+
+def test_folders_without_a_code_digest_are_still_found_and_stay_as_they_are(started):
+    files = {path: path.read_bytes() for path in Path("runs").rglob("*.json")}
+    assert len({group.task for group in load_results("runs").groups}) == 4  # the two tokens look alike in their files
+    assert (started(1), started(2)) == (0, 6)
+    results = load_results("runs")
+    assert (list(results.summary().n), results.hidden) == ([2] * 6, 0)
+    assert started(2, "return 1", "return 2") == 2  # which only globals() reaches
+    assert started(2, "return 2", "return 1") == 0
+    assert started(2, "a.png", "b.png") == 2  # an unused argument counts only for globals()
+    assert files == {path: path.read_bytes() for path in files}
+
+
+def test_such_folders_are_not_trusted_with_an_edit_that_their_hash_cannot_show(started):
+    assert started(1, "Random(3)", "Random(4)") == 2  # with the function that calls globals()
 
 
 def test_provenance_is_recorded_without_secrets(tmp_path, monkeypatch):

@@ -106,13 +106,18 @@ def test_returns_are_raw_means_of_the_episodes_that_ended_and_otherwise_empty():
 
 class Lopsided(Counter):
     def __init__(self):
-        super().__init__(length=5 if os.environ.get("PMI_RANK") == "1" else None)
+        super().__init__(length=int(Path(f"length{1:d}").read_text()) if os.environ.get("PMI_RANK") == "1" else None)
 
 
 @two_cores
-def test_a_rank_on_which_no_episode_ends_does_not_dilute_the_mean():
-    run = Model("ppo", Lopsided).compile(1, 2, eval_step_limit=9, **TINY).fit().runs
+def test_a_rank_on_which_no_episode_ends_does_not_dilute_the_mean_and_what_any_rank_reads_counts():
+    Path("length1").write_text("5")
+    model = Model("ppo", Lopsided)
+    run = model.compile(1, 2, eval_step_limit=9, **TINY).fit().runs
     assert {row["train/return"] for row in record(run.path[0])} == {"5.0"} and run.score[0] == 7
+    for length, state in (("5", "done"), ("6", "queued")):
+        Path("length1").write_text(length)
+        assert model.compile(in_process=True, eval_step_limit=9, **TINY).tasks[0].recorded["status"] == state
 
 
 def test_evaluation_ends_without_a_time_limit_and_says_so():

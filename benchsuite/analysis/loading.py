@@ -10,6 +10,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from benchsuite.analysis.budgets import mark_short
+from benchsuite.analysis.likeness import tell_apart
 from benchsuite.analysis.readers import arrays, bundle, folders, foreign, native, table
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.readers.hints import Hints, Pattern
@@ -59,7 +60,7 @@ def load_results(
                 older |= _identities(runs) - _identities(current)
         if older:
             older -= _identities(shown)
-        return Results(note_unread(mark_short(once_each(shown))), len(older))
+        return Results(note_unread(mark_short(once_each(tell_apart(shown)))), len(older))
 
 
 def load_runs(paths: Iterable[Path]) -> Results:
@@ -67,7 +68,7 @@ def load_runs(paths: Iterable[Path]) -> Results:
     reader = native.Reader()
     with _collector_paused():
         runs = [run for path in paths if (run := reader.read(str(path)))]
-        return Results(note_unread(mark_short(runs)))
+        return Results(note_unread(mark_short(tell_apart(runs))))
 
 
 def _read_path(given: object, hints: Hints) -> list[Run]:

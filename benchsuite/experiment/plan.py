@@ -1,7 +1,8 @@
 """Expand what the user asked for into checked variants and their seeds. Nothing is written."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.experiment.variant import Code, Variant, file_digest
 from benchsuite.runs.directory import policy_path
+from benchsuite.runs.secrets import environment_secrets, scrub, secrets_in
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -40,6 +42,18 @@ class Planner:
         )
         self.pairs: dict[Any, tuple[Code, Tree]] = {}
         self.variants: dict[str, Variant] = {}
+
+    @contextmanager
+    def hiding_secrets(self, points: Any) -> Iterator[None]:
+        """Errors may quote a setting, or the arguments of an env that could not be made."""
+        try:
+            yield
+        except BadInput as error:
+            secrets = secrets_in([self.overrides, points]) | environment_secrets()
+            secrets.update(*(code.reach.secrets for code, _ in self.pairs.values()))
+            secrets.update(*(variant.secrets for variant in self.variants.values()))
+            error.args = (scrub(str(error), secrets),)
+            raise
 
     def runs(self, grid: Grid, num_runs: int) -> list[tuple[Variant, int]]:
         """Each run as its variant and seed. Seeds are the outer loop, so a half-done sweep covers every variant."""

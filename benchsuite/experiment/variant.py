@@ -1,27 +1,30 @@
 """A variant is an algorithm, an env and settings. With a seed it is a run."""
 
 import json
-import re
-import uuid
+import os
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
+from benchsuite.envs.installed import package_versions, portable, project_root, script_path
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.source import EnvSource, import_registry
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
-from benchsuite.experiment.fingerprint import Fingerprint, digest
+from benchsuite.experiment.fingerprint import Fingerprint
+from benchsuite.experiment.origin import PROCESS, origin_of
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, short
+from benchsuite.runs.digests import digest
 from benchsuite.runs.directory import FORMAT, folder_name
+from benchsuite.runs.secrets import environment_secrets, redacted, secrets_in
 
-SECRET = re.compile(r"password|passwd|secret|credential|(api|access|private)_?key|token$", re.IGNORECASE)
 MISSING = object()
-PROCESS = uuid.uuid4()
+ENGINES = {"gymnasium.envs.mujoco": "mujoco", "pybullet_envs": "pybullet", "benchsuite.envs.bullet": "pybullet"}
+"""The physics behind entry points that start so."""
 
 
 @dataclass(eq=False)
@@ -35,30 +38,50 @@ class Code:
     registry: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        self.digest, self.parts = self._fingerprint()
-        self.process = PROCESS
-        self.env_digest = Fingerprint(self.env.maker).value
-
-    def _fingerprint(self) -> tuple[str, dict[str, str]]:
-        algorithm = self.algorithm
-        callbacks = [callback for callback in self.callbacks if callback.affects_results]
-        fingerprint = Fingerprint(
-            [self.env.maker, None if isinstance(algorithm.target, str) else algorithm.target, *callbacks]
+        self.process, self.root, self.script = PROCESS, project_root(), script_path()
+        fingerprint, files = Fingerprint(self.subject, self.root), self._file_digests()
+        self.reach = fingerprint.reach
+        self.digest, self.literal_digest = (
+            digest([value, self.algorithm.revision, sorted(files.values())])
+            for value in (fingerprint.value, Fingerprint(self.subject, literal=True).value)
         )
-        files = {str(path): file_digest(path) for path in self.files}
-        return digest([fingerprint.value, algorithm.revision, sorted(files.values())]), fingerprint.parts | files
+        self.named, self.parts = fingerprint.named, fingerprint.named_parts
+        self.constants = fingerprint.constants | files
+        self.origin = origin_of(self.reach, self.root, files | {"revision": str(self.algorithm.revision)})
+
+        env = Fingerprint(self.env.maker, self.root)
+        self.env_digest = env.value
+        engines = {engine for start, engine in ENGINES.items() for text in env.reach.texts if text.startswith(start)}
+        self.packages = package_versions((env.reach.packages | engines) - {"benchsuite", "numpy", "torch"})
+        """The versions of the packages that provide the env."""
+
+    @property
+    def subject(self) -> list[Any]:
+        """All that the user brought and that may change results."""
+        target = None if isinstance(self.algorithm.target, str) else self.algorithm.target
+        return [self.env.maker, target, *(callback for callback in self.callbacks if callback.affects_results)]
+
+    @property
+    def folders(self) -> set[str]:
+        return {self.root, os.path.dirname(self.script)} if self.script else {self.root}
+
+    def _file_digests(self) -> dict[str, str]:
+        return {portable(str(path), self.root): file_digest(path) for path in self.files}
 
     def enter(self) -> None:
         """In a worker: register the user's env ids, and make sure that this is the code that was compiled."""
         if self.process == PROCESS:  # in-process, these are the very objects, whose runs may have moved their state on
             return
         import_registry(self.registry)
-        now, parts = self._fingerprint()
-        if now != self.digest:
-            changed = [name for name in parts if parts[name] != self.parts.get(name)]
+        now = Fingerprint(self.subject, self.root)
+        constants = now.constants | self._file_digests()
+        changed = [name for name, value in constants.items() if value != self.constants.get(name, value)]
+        if now.named != self.named:
+            changed += [name for name, value in now.named_parts.items() if value != self.parts.get(name)]
+            changed += ["something"]
+        if changed:
             raise BadInput(
-                "The code that the worker sees is not the code that was compiled: "
-                f"{changed[0] if changed else 'something'} differs. "
+                f"The code that the worker sees is not the code that was compiled: {changed[0]} differs. "
                 "If you edited it, compile again (in a notebook, reload its module first). "
                 "Workers import modules afresh, "
                 "so pass values that your script sets or computes through env_kwargs or settings."
@@ -74,19 +97,30 @@ def file_digest(path: Path) -> str:
     return digest(path.read_bytes())
 
 
-def plain(value: Any, key: str = "", redact: bool = False) -> Any:
-    """A setting as JSON. An object becomes its name and the digest of its code and state."""
+def plain(value: Any, redact: bool = False, root: str | None = None, literal: bool = False) -> Any:
+    """A setting as JSON. An object becomes its name and the digest of its code and state.
+
+    `redact` is for what is shown, and never for what is compared.
+    """
+    if redact:
+        return redacted(plain(value, root=root))
     if isinstance(value, PurePath):
-        value = str(value)
-    if isinstance(value, str) and redact:
-        return "(hidden)" if SECRET.search(key) else re.sub(r"(?<=://)[^/@\s]+(?=@)", "(hidden)", value)
+        return str(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
-        return [plain(item, key, redact) for item in value]
+        return [plain(item, False, root, literal) for item in value]
     if isinstance(value, dict):
-        return {str(name): plain(item, str(name), redact) for name, item in value.items()}
-    return f"{callable_name(value)}#{Fingerprint(value).value[:8]}"
+        return {str(name): plain(item, False, root, literal) for name, item in value.items()}
+    return f"{callable_name(value, literal)}#{Fingerprint(value, root, literal).value[:8]}"
+
+
+def _portable(value: Any, root: str) -> Any:
+    if isinstance(value, list):
+        return [_portable(item, root) for item in value]
+    if isinstance(value, dict):
+        return {name: _portable(item, root) for name, item in value.items()}
+    return portable(value, root) if isinstance(value, str) else value
 
 
 @dataclass(eq=False)
@@ -105,24 +139,56 @@ class Variant:
         return dict(_as_tree(self.settings))
 
     @cached_property
+    def _plain(self) -> Tree:
+        return dict(plain(self.values, root=self.code.root))
+
+    @cached_property
     def recorded(self) -> Tree:
         """The settings as files show them."""
-        return dict(plain(self.values, redact=True))
+        return dict(redacted(self._plain))
+
+    @cached_property
+    def _chosen(self) -> Tree:
+        return self._beyond_defaults(self._plain, literal=False)
+
+    def _beyond_defaults(self, values: Tree, literal: bool) -> Tree:
+        defaults = _plain_defaults(type(self.settings), literal)
+        chosen = {key: value for key, value in dotted(values).items() if value != defaults.get(key, MISSING)}
+        chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
+        return chosen | {"init_from": self.start_digest} if self.start_digest else chosen
 
     @cached_property
     def settings_hash(self) -> str:
-        defaults = _plain_defaults(type(self.settings))
-        chosen = {
-            key: value for key, value in dotted(plain(self.values)).items() if value != defaults.get(key, MISSING)
-        }
-        chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
-        chosen |= {"init_from": self.start_digest} if self.start_digest else {}
-        return digest(json.dumps(chosen, sort_keys=True).encode())
+        return digest(json.dumps(_portable(self._chosen, self.code.root), sort_keys=True).encode())
 
     @cached_property
     def hash(self) -> str:
         code = self.code
         return digest([code.algorithm.name, code.env.name, code.digest, self.settings_hash, *self.fixes])[:12]
+
+    @property
+    def literal_hash(self) -> str:
+        """It names the folders whose configs have no `code`."""
+        chosen = self._beyond_defaults(plain(self.values, literal=True), literal=True)
+        settings_hash = digest(json.dumps(chosen, sort_keys=True).encode())
+        return digest([*self._names(literal=True), self.code.literal_digest, settings_hash, *self.fixes])[:12]
+
+    @property
+    def hides_settings(self) -> bool:
+        return bool(secrets_in(self._chosen))
+
+    @property
+    def secrets(self) -> set[str]:
+        """To keep out of errors and output."""
+        objects = Fingerprint([self.values, self.code.callbacks], self.code.root)
+        return secrets_in(self._plain) | environment_secrets() | objects.reach.secrets | self.code.reach.secrets
+
+    @property
+    def unreadable(self) -> set[str]:
+        """The objects whose state can't be read. With one, this variant's runs are never found again."""
+        if "#" not in repr(self._chosen):  # no setting is an object
+            return self.code.reach.unreadable
+        return self.code.reach.unreadable | Fingerprint(self.values, self.code.root).reach.unreadable
 
     def take_fixes(self, fixes: tuple[str, ...]) -> None:
         """They are known only once the env has been made."""
@@ -143,17 +209,32 @@ class Variant:
     def eval_env_kwargs(self) -> Tree:
         return merge(self.settings.env_kwargs, self.settings.eval_env_kwargs)
 
-    def parent_folder(self, log_dir: Path) -> Path:
-        return log_dir / folder_name(self.code.env.name) / folder_name(self.code.algorithm.name)
+    def _names(self, literal: bool) -> tuple[str, str]:
+        algorithm, env = self.code.algorithm, self.code.env
+        alg_name, env_name = (
+            callable_name(thing, literal=True) if literal and callable(thing) and name == callable_name(thing) else name
+            for name, thing in ((algorithm.name, algorithm.target), (env.name, env.maker))
+        )
+        return alg_name, env_name
 
-    def config(self, seed: int, ranks: int) -> Tree:
+    def parent_folder(self, log_dir: Path, literal: bool = False) -> Path:
+        alg_name, env_name = self._names(literal)
+        return log_dir / folder_name(env_name) / folder_name(alg_name)
+
+    @cached_property
+    def _movable(self) -> Tree:
+        """The settings that hold a path inside the project."""
+        moved = _portable(self._chosen, self.code.root)
+        return {key: redacted(value, key) for key, value in moved.items() if value != self._chosen[key]}
+
+    def config(self, seed: int, ranks: int, folder_hash: str | None = None) -> Tree:
         algorithm, env = self.code.algorithm, self.code.env
         return {
             "format": FORMAT,
             "env": env.name,
             "alg": algorithm.name,
             "name": self.name,
-            "hash": self.hash,
+            "hash": folder_hash or self.hash,
             "settings_hash": self.settings_hash,
             "code": self.code.digest,
             "env_code": self.code.env_digest,
@@ -162,6 +243,7 @@ class Variant:
             "seed": seed,
             "ranks": ranks,
             "settings": self.recorded,
+            **({"portable": self._movable} if self._movable else {}),
         }
 
 
@@ -171,5 +253,5 @@ def _as_tree(value: Any) -> Any:
 
 
 @cache
-def _plain_defaults(kind: type) -> Tree:
-    return dotted(plain(class_defaults(kind)))
+def _plain_defaults(kind: type, literal: bool) -> Tree:
+    return dotted(plain(class_defaults(kind), literal=literal))

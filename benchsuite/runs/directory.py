@@ -10,9 +10,10 @@ from typing import Any
 
 from benchsuite.errors import BadInput
 from benchsuite.runs.claims import Claim, is_claimed
-from benchsuite.runs.files import read_json, write_json
+from benchsuite.runs.files import append_line, read_json, read_lines, write_json
 
 FORMAT = 1
+QUEUED = {"status": "queued", "attempts": 0}
 
 
 def check_format(content: dict[str, Any], path: str | Path) -> None:
@@ -23,6 +24,17 @@ def check_format(content: dict[str, Any], path: str | Path) -> None:
 def folder_name(text: str, limit: int = 80) -> str:
     """Any text as one harmless path component."""
     return re.sub(r"[^\w.,=+-]+", "_", text, flags=re.ASCII).strip("._-")[:limit] or "unnamed"
+
+
+def hash_of(variant_folder: str | Path) -> str:
+    return str(variant_folder).rpartition("-")[2]
+
+
+def seed_folders(variant_folder: Path) -> list[str]:
+    try:
+        return [name for name in os.listdir(variant_folder) if name.startswith("seed_")]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 class RunDirectory:
@@ -66,7 +78,12 @@ class RunDirectory:
         return read_json(f"{self.path}/config.json")
 
     def recorded_status(self) -> dict[str, Any]:
-        return {"status": "queued", "attempts": 0, **(read_json(f"{self.path}/status.json") or {})}
+        return self.status_in(str(self.path))
+
+    @staticmethod
+    def status_in(folder: str) -> dict[str, Any]:
+        """It spares making a Path, which costs as much as reading the file."""
+        return QUEUED | (read_json(f"{folder}/status.json") or {})
 
     def status(self) -> dict[str, Any]:
         """The recorded status, except that a `running` run that nobody holds is `dead`."""
@@ -91,6 +108,24 @@ class RunDirectory:
         notes = self.recorded_status().get("notes", [])
         if note not in notes:
             self.update_status(notes=[*notes, note])
+
+    def note_input(self, rank: int, project: str, key: str, value: str | None) -> None:
+        """Each rank keeps a journal of what it reads, for a run that is resumed. None takes an entry back."""
+        append_line(self.path / f"inputs_{rank}.jsonl", {"project": project, "key": key, "value": value})
+
+    def journal(self) -> dict[str, Any]:
+        """What the attempts so far have read, in the form that a finished run's status has."""
+        record: dict[str, Any] = {"inputs": {}}
+        for path in self.journal_files():
+            entries = {}
+            for line in read_lines(path):
+                entries[line["key"]] = line["value"]
+                record["project"] = line["project"]
+            record["inputs"] |= {key: value for key, value in entries.items() if value is not None}
+        return record
+
+    def journal_files(self) -> list[Path]:
+        return sorted(self.path.glob("inputs_[0-9]*.jsonl"))
 
     def end_attempt(self, status: str, **details: Any) -> None:
         history = self.recorded_status().get("history", [])

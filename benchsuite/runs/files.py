@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,22 @@ def write_whole(path: Path, content: bytes, durable: bool = True, replace: bool 
 
 def write_json(path: Path, value: Any, durable: bool = True, replace: bool = True) -> None:
     write_whole(path, (json.dumps(value, indent=1) + "\n").encode(), durable, replace)
+
+
+def append_line(path: Path, value: dict[str, Any]) -> None:
+    """The break comes first, so that a line that a kill cut short can't spoil the next."""
+    with open(path, "ab") as file:
+        file.write(b"\n" + json.dumps(value).encode())
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    """The whole lines that `append_line` wrote."""
+    lines = []
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError):
+                lines.append(json.loads(line))
+    return lines
 
 
 def read_json(path: str | Path) -> dict[str, Any] | None:

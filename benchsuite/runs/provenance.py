@@ -29,6 +29,16 @@ def machine() -> dict[str, Any]:
     return {"versions": versions, "cpu": processor}
 
 
+def machine_with(packages: dict[str, str]) -> dict[str, Any]:
+    return machine() | {"versions": packages | machine()["versions"]}
+
+
+def differs(config: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Whether a run began on another processor, or with another version of a package."""
+    versions = config["versions"].items()
+    return config["cpu"] != now["cpu"] or any(now["versions"].get(name) != version for name, version in versions)
+
+
 def git_state() -> dict[str, Any] | None:
     """The commit of the user's script (or of the working folder), and whether tracked files differ from it."""
     if not shutil.which("git"):

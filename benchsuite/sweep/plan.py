@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from benchsuite.scheduling import Task
 from benchsuite.sweep.display import count
+from benchsuite.sweep.locating import Locator
 from benchsuite.sweep.running import distinct
-from benchsuite.sweep.tasks import Locator, RunTask
+from benchsuite.sweep.tasks import RunTask
 
 MOST_LINES = 30
 

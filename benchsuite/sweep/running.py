@@ -2,6 +2,7 @@
 
 import re
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,9 +10,15 @@ from typing import Any, TypeVar
 
 from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.claims import Claim, Claimed
+from benchsuite.runs.directory import hash_of
+from benchsuite.runs.ledgers import log_alias, log_fit
+from benchsuite.runs.secrets import scrub, scrub_file
 from benchsuite.scheduling import Outcome, Scheduler, Task
+from benchsuite.sweep import adoption
 from benchsuite.sweep.display import Display
-from benchsuite.sweep.tasks import Locator, RunTask
+from benchsuite.sweep.doubts import doubts_about
+from benchsuite.sweep.locating import Locator
+from benchsuite.sweep.tasks import RunTask
 
 GIVE_UP_AFTER = 4
 AnyTask = TypeVar("AnyTask", bound=Task)
@@ -24,24 +31,44 @@ def make_scheduler(num_cores: int | None, tasks: Iterable[Task], in_process: boo
         raise BadInput(str(error)) from None
 
 
-def announce(tasks: Iterable[Task]) -> None:
+def announce(tasks: Iterable[Task], quiet: bool = True) -> None:
     """Give every run its folder, so that `status` and results show the queued ones too."""
     by_folder = defaultdict(list)
     for task in tasks:
         if isinstance(task, RunTask):
             by_folder[task.log_dir].append(task)
     for log_dir, runs in by_folder.items():
+        locator = Locator()
         try:
             log_dir.mkdir(parents=True, exist_ok=True)
             with Claim(log_dir / ".lock", wait=True):  # else two sweeps could give one variant two labels
-                locator, now = Locator(), time.time()
-                for task in runs:
-                    task.locate(locator)
-                    task.announced = True
-                    if not task.recorded["attempts"]:
-                        task.run.announce(task.variant.config(task.seed, task.ranks) | {"created": now})
+                _make_folders(runs, locator)
         except OSError as error:
             raise BadInput(f"The log folder {log_dir} can't be written: {error}.") from None
+        for change in () if quiet else dict.fromkeys(locator.changes.values()):
+            print(f"Earlier runs read another version of {change}. They are kept, and not reused.", flush=True)
+        for doubt in doubts_about(runs):
+            warnings.warn(doubt, stacklevel=5)
+
+
+def _make_folders(runs: list[RunTask], locator: Locator) -> None:
+    now, folders = time.time(), {}
+    for task in runs:
+        task.locate(locator)
+        task.announced = True
+        folders[task.variant] = task.run.path
+        if not task.recorded["attempts"]:
+            task.run.announce(task.config() | {"created": now})
+    fitted = defaultdict(list)
+    for variant, path in folders.items():
+        folder, parent = path.parent, path.parent.parent
+        if variant in locator.adopted:  # so that its own hash finds it from now on, also after a move
+            log_alias(variant.parent_folder(runs[0].log_dir), variant.hash, folder)
+        if (variant in locator.adopted or variant.hides_settings) and hash_of(folder) not in locator.renewals(parent):
+            adoption.renew(folder, variant)
+        fitted[parent, variant.code].append(hash_of(folder))
+    for (parent, code), hashes in fitted.items():
+        log_fit(parent, code.origin, hashes)
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:
@@ -64,7 +91,7 @@ def run_sweep(
     """Returns what went wrong, if anything did."""
     tasks = distinct(tasks)
     make_scheduler(num_cores, unfinished(tasks), in_process)  # refuse before anything is written
-    announce(tasks)
+    announce(tasks, quiet)
     todo = unfinished(tasks)
     scheduler = make_scheduler(num_cores, todo, in_process)
     with Sweep(scheduler, tasks, todo, quiet) as sweep:
@@ -120,11 +147,13 @@ class Sweep(Display):
         return self.made_progress or not self.has_started
 
     def requeued(self, task: Task, error: str | None) -> None:
-        super().requeued(task, error)
+        super().requeued(task, _without_secrets(task, error) if error else None)
         if self.done + self.failed + len(self.waiting) == self.total and not self.keep_waiting():
             self.scheduler.cancel(self.todo)
 
     def ended(self, task: Task, outcome: Outcome) -> None:
+        if outcome.attempts:
+            outcome.error = _without_secrets(task, outcome.error)
         if isinstance(task, RunTask) and outcome.status != "done" and outcome.attempts:
             with suppress(Claimed, OSError), task.run.claim():  # if it is claimed, another sweep has taken over
                 recorded = task.run.recorded_status()["status"]
@@ -136,6 +165,15 @@ class Sweep(Display):
         if len(errors) == GIVE_UP_AFTER and errors[0] and len(set(errors)) == 1:
             self.scheduler.cancel(other for other in self.todo if _family(other) == _family(task))
         super().ended(task, outcome)
+
+
+def _without_secrets(task: Task, error: str | None) -> str | None:
+    """A worker can't clean the output that is flushed as it ends, nor the error of its own death."""
+    if not isinstance(task, RunTask):
+        return error
+    secrets = task.variant.secrets
+    scrub_file(task.run.output_file, secrets)
+    return error and scrub(error, secrets)
 
 
 def _family(task: Task) -> Any:

@@ -3,40 +3,19 @@
 import math
 import os
 import tempfile
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from benchsuite.errors import BadInput
+from benchsuite.experiment.inputs import MADE_OTHERWISE
 from benchsuite.experiment.variant import Variant
-from benchsuite.runs.directory import RunDirectory
+from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.scheduling import Deferred, Outcome, Task, TryLater
+from benchsuite.sweep.locating import Locator
 
 ENTRY = Deferred("benchsuite.training.run:make_run")
 PRELOAD = ("benchsuite.training.run", "benchsuite.algorithms")
-
-
-class Locator:
-    """Finds a variant's folder by its hash, whatever label it was made with."""
-
-    def __init__(self) -> None:
-        self.listings: dict[Path, dict[str, Path]] = {}
-        self.parents: dict[Any, Path] = {}
-        self.existing: set[Path] = set()
-
-    def find(self, log_dir: Path, variant: Variant) -> Path:
-        if (key := (log_dir, variant.code)) not in self.parents:
-            self.parents[key] = variant.parent_folder(log_dir)
-        parent = self.parents[key]
-        if parent not in self.listings:
-            self.listings[parent] = {}
-            with suppress(FileNotFoundError, NotADirectoryError):
-                self.listings[parent] = {name.rpartition("-")[2]: parent / name for name in sorted(os.listdir(parent))}
-            self.existing.update(self.listings[parent].values())
-        if variant.hash not in self.listings[parent]:
-            self.listings[parent][variant.hash] = parent / f"{variant.label}-{variant.hash}"
-        return self.listings[parent][variant.hash]
 
 
 class RunTask(Task):
@@ -58,12 +37,13 @@ class RunTask(Task):
         folder = locator.find(self.log_dir, self.variant)
         self.run = RunDirectory(folder / f"seed_{self.seed}")
         self.id, self.output = "/".join(self.run.path.parts[-4:]), self.run.output_file
-        self.recorded = (
-            self.run.recorded_status() if folder in locator.existing else {"status": "queued", "attempts": 0}
-        )
+        self.recorded, self.present = locator.status(folder, f"seed_{self.seed}"), locator.present
         if self.recorded["attempts"] and self.recorded["status"] != "done":  # a run keeps the ranks of its first start
             self.ranks = (self.run.config() or {}).get("ranks", self.ranks)
-        self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path}
+        self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path, "present": self.present}
+
+    def config(self) -> dict[str, Any]:
+        return self.variant.config(self.seed, self.ranks, hash_of(self.run.path.parent))
 
     def pause_after(self, share: float) -> None:
         """Stop the run, to be resumed, after this share of its epochs."""
@@ -77,6 +57,9 @@ class RunTask(Task):
         """Spare a fork, and a second making, if another sweep or node has got there first."""
         status = self.run.recorded_status()
         if self.is_settled(status):
+            change = self.present.first_change(status, self.variant.code.root)
+            if change:
+                return Outcome(self.id, "failed", error=MADE_OTHERWISE.format(change))
             return Outcome(self.id, "done", status.get("score"))
         if status["status"] == "failed" and status["attempts"] > self.recorded["attempts"] and self.announced:
             return Outcome(self.id, "failed", error=status["error"])

@@ -1,10 +1,14 @@
 """A run from claim to publication. This is the function that its task calls."""
 
+import copy
 import os
 import socket
+import sys
 import time
 import traceback
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +16,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchsuite.data.ranks import Ranks
+from benchsuite.errors import BadInput
+from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
 from benchsuite.experiment.variant import Variant
+from benchsuite.experiment.watch import Watch
 from benchsuite.runs import events, provenance  # noqa: F401 (events: so that the warm server imports it)
 from benchsuite.runs.claims import Claimed
-from benchsuite.runs.directory import RunDirectory
+from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
+from benchsuite.runs.secrets import scrub, scrub_file
 from benchsuite.scheduling import TryLater
 from benchsuite.scheduling.limits import allowed_cpus
 from benchsuite.training.evaluation import columns_of, mean_return
@@ -28,7 +36,13 @@ provenance.machine()  # once, before workers are forked
 
 
 def make_run(
-    variant: Variant, seed: int, ranks: int, folder: Path, git: dict[str, Any] | None, pause_at: int | None = None
+    variant: Variant,
+    seed: int,
+    ranks: int,
+    folder: Path,
+    git: dict[str, Any] | None,
+    present: Present,
+    pause_at: int | None = None,
 ) -> float | None:
     """Start, resume or skip a run, and return its score."""
     world, run = Ranks(ranks, getattr(variant.settings, "num_envs", ranks)), RunDirectory(folder)
@@ -39,42 +53,89 @@ def make_run(
         except Claimed:
             raise TryLater from None
         status = world.first(run.recorded_status())
+        earlier = status if status["status"] == "done" else run.journal()
+        change = leads and copy.copy(present).first_change(earlier, variant.code.root)  # a copy looks afresh
+        if change:
+            raise BadInput(MADE_OTHERWISE.format(change))
         if status["status"] == "done":
             return status.get("score")
-        # The user's process, in the in-process mode, gets its threads back.
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
-        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # threads would change the last bits of sums
-            stack.enter_context(threadpool_limits(1, "blas"))
+        stack.enter_context(one_thread())
         if variant.settings.device == "cuda":  # so that runs repeat there too
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)
         cores = sorted(core for part in world.all(allowed_cpus()) for core in part)
-        try:
-            if leads:
-                begin(run, variant.config(seed, ranks) | {"git": git}, status, cores)
-            variant.code.enter()
-            ending = (
-                call_function(variant, seed, world, run)
-                if variant.code.algorithm.is_function
-                else Trainer(variant, seed, world, run).train(pause_at)
+        stack.enter_context(ending_recorded(run, variant, leads))
+        if leads:
+            config = variant.config(seed, ranks, hash_of(folder.parent)) | {"git": git}
+            begin(run, config, provenance.machine_with(variant.code.packages), status, cores)
+        variant.code.enter()
+        watch = watch_for(variant, present, run, world.rank)
+        with watch.watching():
+            if variant.code.algorithm.is_function:
+                ending = call_function(variant, seed, world, run)
+            else:
+                ending = Trainer(variant, seed, world, run).train(pause_at)
+        seen = world.gather((watch.inputs, watch.overwritten))
+        if not leads:
+            return None
+        for key in sorted({key for _, overwritten in seen for key in overwritten}):
+            run.add_note(
+                f"{describe(key)} changed as the run used it, so it counts as output and its edits go unnoticed."
             )
-            return publish(run, ending) if leads else None
-        except BaseException as error:
-            with suppress(OSError, RuntimeError):  # another rank, a full disk or a lost claim: the sweep records it
-                stopped = isinstance(error, KeyboardInterrupt)
-                run.end_attempt("stopped" if stopped else "failed", error=None if stopped else traceback.format_exc())
-            raise
+        all_inputs = [run.journal()["inputs"], *(inputs for inputs, _ in seen)]
+        return publish(run, ending, record_of(all_inputs, variant.code.root))
 
 
-def begin(run: RunDirectory, config: dict[str, Any], status: dict[str, Any], cores: list[int]) -> None:
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads would change the last bits of sums. The user's process, in the in-process mode, gets them back."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+            stack.enter_context(threadpool_limits(1, "blas"))
+        yield
+
+
+@contextmanager
+def ending_recorded(run: RunDirectory, variant: Variant, leads: bool) -> Iterator[None]:
+    """Record an error or a stop, and leave no secret in the error or in the run's output."""
+    secrets = variant.secrets
+    try:
+        yield
+    except BaseException as error:
+        text, stopped = traceback.format_exc(), isinstance(error, KeyboardInterrupt)
+        clean = scrub(text, secrets)
+        with suppress(OSError, RuntimeError):  # another rank, a full disk or a lost claim: the sweep records it
+            run.end_attempt("stopped" if stopped else "failed", error=None if stopped else clean)
+        if clean != text and not stopped:
+            raise RuntimeError(f"The run failed.\n{clean.rstrip()}") from None
+        raise
+    finally:
+        if secrets:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+        if leads:
+            scrub_file(run.output_file, secrets)
+
+
+def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int) -> Watch:
+    settings = dict(variant.values)
+    start = settings.pop("init_from", None)  # the hash holds its content, wherever it is
+    ignored = [run.path, start] if variant.start_digest else [run.path]
+    return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
+
+
+def begin(
+    run: RunDirectory, config: dict[str, Any], machine: dict[str, Any], status: dict[str, Any], cores: list[int]
+) -> None:
     for draft in run.path.rglob(".*.draft"):  # left by a kill
         draft.unlink(missing_ok=True)
     earlier = run.config() or {}
     if "versions" not in earlier:
-        write_json(run.config_file, config | {"created": earlier.get("created", time.time())} | provenance.machine())
-    elif any(earlier[key] != value for key, value in provenance.machine().items()):
-        run.update_status(exact_resume=False, resumed_with=provenance.machine())
+        write_json(run.config_file, config | {"created": earlier.get("created", time.time())} | machine)
+    elif provenance.differs(earlier, machine):
+        run.update_status(exact_resume=False, resumed_with=machine)
     attempt = {
         "host": os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         "cores": cores,
@@ -85,7 +146,7 @@ def begin(run: RunDirectory, config: dict[str, Any], status: dict[str, Any], cor
     )
 
 
-def publish(run: RunDirectory, ending: Ending) -> float | None:
+def publish(run: RunDirectory, ending: Ending, read: dict[str, Any]) -> float | None:
     if ending.paused_at:
         run.end_attempt("stopped", steps=ending.steps, stop_reason="paused", paused_at=ending.paused_at)
         return None
@@ -99,5 +160,8 @@ def publish(run: RunDirectory, ending: Ending) -> float | None:
         steps=ending.steps,
         stop_reason=ending.stop_reason,
         **({"cut_episodes": cut} if cut else {}),
+        **read,
     )
+    for journal in run.journal_files():
+        journal.unlink()
     return score

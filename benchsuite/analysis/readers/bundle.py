@@ -22,6 +22,7 @@ def write(runs: list[Run], path: Path) -> None:
         history = [attempt | {"host": ""} for attempt in run.details.get("history", [])]
         details = run.details | {"error": error and last_line(error), "history": history}
         details["evaluation_means"] = final_evaluation(run)
+        details = {key: value for key, value in details.items() if key not in ("inputs", "project")}
         records.append(vars(run) | {"curve": list(run.curve or ()), "path": "", "details": details})
     curves = pd.concat([pd.DataFrame(run.curve) for run in runs], keys=range(len(runs)), names=["run", None]).droplevel(
         1

@@ -1,0 +1,44 @@
+"""What the user should know about finished runs that a sweep skips."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from benchsuite.experiment.mentions import mentioned_files
+from benchsuite.experiment.trees import dotted
+from benchsuite.experiment.variant import Code, Variant
+from benchsuite.sweep.display import count
+from benchsuite.sweep.tasks import RunTask
+
+
+def doubts_about(tasks: Iterable[RunTask]) -> list[str]:
+    finished: dict[Variant, list[RunTask]] = {}
+    for task in tasks:
+        if task.recorded["status"] == "done":
+            finished.setdefault(task.variant, []).append(task)
+
+    @cache
+    def unchecked(code: Code, texts: tuple[str, ...]) -> str | None:
+        files = mentioned_files({*code.reach.texts, *texts}, {str(Path.cwd()), *code.folders})
+        files = {path for path in files if not any(Path(path).is_relative_to(known) for known in code.files)}
+        return min(files, default="a module that it imports by name" if code.reach.imports_by_name else None)
+
+    doubts: Counter[str] = Counter()
+    for variant, runs in finished.items():
+        # One run speaks for its variant. If its seeds differ in this, their results say so.
+        versions = (runs[0].run.config() or {}).get("versions", {})
+        for package, version in variant.code.packages.items():
+            if versions.get(package, version) != version:
+                change = f"made with {package} {versions[package]}, but {version} is installed now"
+                doubts[f"{change}, and the env may have changed with it"] += len(runs)
+        without_record = sum("inputs" not in run.recorded for run in runs)
+        if without_record:
+            texts = (value for key, value in dotted(variant.values).items() if key != "init_from")
+            doubt = unchecked(variant.code, tuple(text for text in texts if isinstance(text, str)))
+            if doubt:
+                doubts[f"with no record of what was read, so an edit of {doubt} would go unnoticed"] += without_record
+    return [
+        f"Skipping {count(number, 'finished run')} {doubt}. To train afresh, choose another log_dir."
+        for doubt, number in doubts.items()
+    ]

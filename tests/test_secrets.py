@@ -1,0 +1,81 @@
+"""Secrets are hidden where they are shown, and still tell runs apart."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import pytest
+from support import fit_here
+
+from benchsuite import BadInput, Model, RunsFailed, load_results
+from benchsuite.runs.secrets import redacted, scrub, secrets_in
+
+KEY = "sk-Zx81hQ"
+
+
+def on_disk(folder="runs"):
+    """Where the key is, in a name or in a file."""
+    paths = Path(folder).rglob("*")
+    return [path for path in paths if KEY in str(path) or (path.is_file() and KEY.encode() in path.read_bytes())]
+
+
+def make(api_key=None, **options):
+    return gymnasium.make("CartPole-v1")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"apiKey": KEY},
+        {"credentials": {"user": [KEY]}},
+        {"headers": {"X-Api-Key": KEY}},
+        {"headers": [("Authorization", f"Basic {KEY}")]},
+        {"header": f"Bearer {KEY}"},
+        {"command": ["sim", "--token", KEY]},
+        {"command": f"sim --token={KEY} --fast"},
+        {"url": f"db://me:{KEY}@host/a"},
+        {"url": f"https://host/a?x=1&key={KEY}"},
+        {"options": f"url=https://host?access_token={KEY}"},
+    ],
+)
+def test_a_secret_is_found_by_its_name_or_its_place(value):
+    shown = repr(redacted(value))
+    assert KEY not in shown and re.search(r"\(hidden[^)]*\)", shown)
+    assert shown != repr(redacted(eval(repr(value).replace(KEY, "another"))))
+    assert KEY not in scrub(f"Refused: {value}", secrets_in(value))
+
+
+def test_other_settings_and_words_stay():
+    values = {"max_tokens": 5, "secret_door": True, "key": "left", "obs": ["token", "x", "y"], "url": "http://a/b?c=d"}
+    assert redacted(values) == values
+    assert scrub("a leftover", {"a", "left"}) == "a leftover"
+
+
+@pytest.mark.parametrize("env", [partial(make, KEY), partial(make, api_key=KEY), partial(make, url=f"a://b:{KEY}@c")])
+def test_a_partials_secret_is_in_no_name_or_file(env, capsys):
+    model = Model(lambda run: 1, env).compile(in_process=True)
+    model.summary()
+    assert KEY not in repr(model.fit()) + capsys.readouterr().out and not on_disk()
+
+
+def test_hidden_values_stay_different_envs():
+    grid = {"env_kwargs.goal_token": ["a", "b"]}
+    fitted = Model(lambda run: run.seed, make).compile(2, in_process=True, param_grid=grid).fit()
+    Model(lambda run: 1, [partial(make, "a"), partial(make, "b")], "others").compile(in_process=True).fit()
+    for results in (fitted, load_results("runs"), load_results("others")):
+        assert results.summary().env.nunique() == 2
+
+
+def test_errors_and_output_show_no_secret(capsys, monkeypatch):
+    def train(run):
+        (run.directory / "output.log").write_text(f"Connecting with {run.settings.env_kwargs}")
+        raise ValueError(f"Refused: {run.settings.env_kwargs.api_key}")
+
+    with pytest.raises(RunsFailed, match=r"ValueError: Refused: \(hidden") as failed:
+        fit_here(train, make, "runs", env_kwargs={"api_key": KEY})
+    with pytest.raises(BadInput, match="api_key") as unmade:
+        fit_here("ppo", "CartPole-v1", "runs", env_kwargs={"api_key": KEY})
+    with pytest.raises(BadInput, match="env_kwargs") as invalid:
+        fit_here("ppo", make, "runs", env_kwargs=[{"api_key": KEY}])
+    assert KEY not in f"{failed.value} {unmade.value} {invalid.value} {capsys.readouterr()}" and not on_disk()
