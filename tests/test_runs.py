@@ -94,7 +94,7 @@ def test_the_run_directory():
         (int(row["steps"]), pytest.approx(float(row["train/return"]))) for row in rows
     ]
     assert b"actor.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
-    assert list(results.curves.columns[:7]) == ["env", "alg", "variant", "seed", "epoch", "steps", "wall_time"]
+    assert list(results.curves.columns[:7]) == ["env", "alg", "variant", "seed", "label", "epoch", "steps"]
 
 
 def test_returns_are_raw_means_of_the_episodes_that_ended_and_otherwise_empty():
