@@ -1,35 +1,37 @@
-"""benchsuite's own run folders."""
+"""benchsuite's own run folders. Their two JSON files are nearly all that loading a large sweep costs."""
 
+import json
 import math
 import os
 from typing import Any
 
+from pydantic_core import from_json
+
 from benchsuite.analysis.run import Run
 from benchsuite.experiment.trees import dotted
 from benchsuite.runs.directory import RunDirectory, check_format
-from benchsuite.runs.files import read_json
+
+CHUNK = 32_768  # bytes
+SETTINGS_START = b'\n "settings": {\n'  # as `write_json` indents them
+SETTINGS_END = b"\n }"
 
 
 class Reader:
-    """The seeds of a variant share one dict of settings, which spares a large sweep most of its time and memory."""
+    """Settings are most of a config, and the same for all seeds. So they are parsed once, and the seeds share them."""
 
     def __init__(self) -> None:
-        self._settings: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._settings: dict[bytes, dict[str, Any]] = {}
 
     def read(self, folder: str) -> Run | None:
-        try:
-            details = read_json(f"{folder}/config.json")
-        except (PermissionError, IsADirectoryError):
+        details = self._config(folder)
+        if not details:
             return None
-        if not details or "format" not in details or "hash" not in details:
-            return None
-        check_format(details, folder)
-        status = read_json(f"{folder}/status.json")
-        if not status or status.get("status") != "done":
+        status = _parse(_content(f"{folder}/status.json"))
+        if status.get("status") != "done":  # only its claim shows whether a run is alive
             status = RunDirectory(folder).status()
         details.update(status)
         score = details.pop("score", None)
-        parent = os.path.basename(os.path.dirname(folder))
+        parent = folder.rpartition("/")[0].rpartition("/")[2]
         return Run(
             env=details.pop("env"),
             alg=details.pop("alg"),
@@ -39,11 +41,49 @@ class Reader:
             score=math.nan if score is None else score,
             path=folder,
             name=details.pop("name"),
-            settings=self._dotted(details["hash"], details.pop("settings")),
+            settings=details.pop("settings"),
             details=details,
         )
 
-    def _dotted(self, variant: str, settings: dict[str, Any]) -> dict[str, Any]:
-        if variant not in self._settings or self._settings[variant][0] != settings:
-            self._settings[variant] = settings, dotted(settings)
-        return self._settings[variant][1]
+    def _config(self, folder: str) -> dict[str, Any] | None:
+        """With its settings by dotted key."""
+        content = _content(f"{folder}/config.json")
+        before, _, rest = content.partition(SETTINGS_START)
+        settings, _, after = rest.partition(SETTINGS_END)
+        known = self._settings.get(settings)
+        config = _parse(before + SETTINGS_START + SETTINGS_END + after if known else content)
+        if "format" not in config or "hash" not in config:
+            return None
+        check_format(config, folder)
+        config["settings"] = known or dotted(config["settings"])
+        if settings:
+            self._settings[settings] = config["settings"]
+        return config
+
+
+def _content(path: str) -> bytes:
+    """Nothing, if the file is missing. This takes half the time of `open`."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return b""
+    try:
+        chunks = [os.read(descriptor, CHUNK)]
+        while len(chunks[-1]) == CHUNK:
+            chunks.append(os.read(descriptor, CHUNK))
+        return b"".join(chunks)
+    finally:
+        os.close(descriptor)
+
+
+def _parse(content: bytes) -> dict[str, Any]:
+    """Empty, if the content is damaged."""
+    if not content:
+        return {}
+    for parse in (from_json, json.loads):  # the first is over twice as fast, but refuses escapes of undecodable names
+        try:
+            value = parse(content)
+        except ValueError:
+            continue
+        return value if isinstance(value, dict) else {}
+    return {}
