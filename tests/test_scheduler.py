@@ -138,6 +138,13 @@ def test_a_sites_own_mpi_works_and_a_mismatch_is_caught(monkeypatch):
     assert "sees a world of 1" in run(Task(0, version, ranks=2))[0].error
 
 
+@open_mpi
+def test_only_the_bundled_mpi_is_told_which_network_to_use():
+    code = "import os, benchsuite.scheduling.mpi as mpi; mpi.prepare_for_srun(); print(os.getenv('MPICH_CH4_NETMOD'))"
+    assert python("-c", code).stdout == "ofi\n"
+    assert python("-c", code, env=os.environ | {"MPI4PY_LIBMPI": str(OPEN_MPI)}).stdout == "None\n"
+
+
 @two_cores
 @open_mpi
 def test_a_sites_launcher_neither_binds_ranks_nor_counts_their_cores(monkeypatch):
