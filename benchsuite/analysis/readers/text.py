@@ -5,6 +5,7 @@ import io
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -153,8 +154,9 @@ class TextTable:
     def numeric_columns(self, required: Collection[str], decimal: str | None) -> dict[str, NDArray[np.float64]]:
         """The columns that hold numbers. Text in a required one is an error, and those settle the decimal mark."""
         places = [index for index, name in enumerate(self.header) if name in required]
+        repeats = Counter(map(canonical, self.header))
         for index in places:
-            if [canonical(name) for name in self.header].count(canonical(self.header[index])) > 1:
+            if repeats[canonical(self.header[index])] > 1:
                 raise BadInput(f"{self.path} has two columns called {self.header[index]!r}.")
         decimal = decimal or self.decimal_mark(cell for index in places for cell in self.column(index))
         columns = {}

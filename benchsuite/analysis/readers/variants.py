@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchsuite.analysis.budgets import SHORT
 from benchsuite.analysis.readers.columns import RETURN_OF, Outcome
 from benchsuite.analysis.readers.configs import planned_steps
 from benchsuite.analysis.readers.hints import EXAMPLE
@@ -15,7 +16,6 @@ from benchsuite.analysis.run import Run
 from benchsuite.errors import BadInput
 
 LOGGED_SETTINGS = ("loss/learning_rate", "loss/clip_range")  # Stable-Baselines3 saves no settings, but logs these
-CUT_SHORT = 0.9  # of the steps
 
 
 @dataclass
@@ -90,7 +90,7 @@ def _count_unscored(siblings: list[Found]) -> None:
     longest = max(outcome.steps or 0 for outcome in scored if outcome.kind == kind)
     for item in siblings:
         outcome = item.outcome
-        if outcome.kind != kind and outcome.status == "done" and (outcome.steps or 0) < CUT_SHORT * longest:
+        if outcome.kind != kind and outcome.status == "done" and (outcome.steps or 0) < SHORT * longest:
             outcome.status = "short"
             outcome.score = math.nan
         if outcome.status != "done":
@@ -114,13 +114,13 @@ def _number(siblings: list[Found]) -> None:
 def _run(item: Found, variant: str) -> Run:
     identity, outcome = item.identity, item.outcome
     notes = identity.notes + outcome.notes
-    if outcome.status == "done" and outcome.steps and outcome.steps < CUT_SHORT * planned_steps(identity.settings):
+    if outcome.status == "done" and outcome.steps and outcome.steps < SHORT * planned_steps(identity.settings):
         notes.append("The log ends well before the steps that its settings plan.")
     returns = outcome.curve.get(RETURN_OF[outcome.kind], np.zeros(0))
     details = {
         "steps": outcome.steps,
         "content": digest(outcome.score, returns.tobytes()),
-        "read_as": f"Read with {identity.how}. The score is {outcome.how}.",
+        "read_as": f"{identity.how[0].upper()}{identity.how[1:]}. The score is {outcome.how}.",
         "last_rows": outcome.last_rows,
         "error": outcome.error,
         "notes": notes,
