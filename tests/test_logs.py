@@ -322,7 +322,7 @@ def test_copies_count_once_and_repeats_with_other_results_stay_apart():
         ("after", 4.5, 2),
         ("before", 0.5, 2),
     ]
-    assert counts(".") == [2, 2]
+    assert counts(".") == list((load_results("before") + load_results("after")).summary().n) == [2, 2]
 
 
 def test_two_named_folders_never_hide_each_other():

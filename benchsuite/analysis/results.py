@@ -16,6 +16,7 @@ from benchsuite.analysis.grouping import Pooling, pool_over, pooled_groups, vari
 from benchsuite.analysis.groups import Group, hashable, leaders, split, varying
 from benchsuite.analysis.measures import Measure, shared_measure
 from benchsuite.analysis.readers import bundle
+from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.run import Run, load_curves
 from benchsuite.analysis.summary import summarize
 from benchsuite.analysis.verdicts import Family, Judge
@@ -59,10 +60,10 @@ class Results:
 
     def __add__(self, other: "Results") -> "Results":
         shared_measure([*self.records[:1], *other.records[:1]])
-        runs = {(*run.key, run.seed, run.details.get("content")): run for run in [*self.records, *other.records]}
+        latest = {(*run.key, run.seed, run.path): run for run in [*self.records, *other.records]}
         shared = {run.alg for run in self.records} & {run.alg for run in other.records}
         pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
-        return Results(runs.values(), self.hidden + other.hidden, pooled, self._winners | other._winners)
+        return Results(once_each(latest.values()), self.hidden + other.hidden, pooled, self._winners | other._winners)
 
     def __repr__(self) -> str:
         if not self.records:
