@@ -13,7 +13,7 @@ from typing import Any
 
 PACKAGES = (
     "benchsuite", "torch", "numpy", "gymnasium", "pybullet", "pybullet-envs-gymnasium", "mpi4py", "mpich",
-    "mujoco", "ale-py", "gym", "stable-baselines3", "sb3-contrib",
+    "mujoco", "ale-py", "gym", "stable-baselines3", "sb3-contrib", "sbx-rl", "jax",
 )  # fmt: skip
 
 

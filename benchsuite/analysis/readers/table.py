@@ -199,7 +199,9 @@ class _Table:
         seeds = [self.seeds[rows[0]] for rows in runs]
         further = {name: [cells[rows[0]] for rows in runs] for name, cells in further.items()}
         chosen = choose_settings(seeds, further)
-        how = "names from the columns " + ", ".join(self.roles[role] for role in ("alg", "env", "seed") if role in self.roles)
+        how = "names from the columns " + ", ".join(
+            self.roles[role] for role in ("alg", "env", "seed") if role in self.roles
+        )
         how = how if len(self.roles) > 1 else "names as given"
         how += f"; settings from {', '.join(chosen)}" if chosen else ""
         notes = doubts(seeds, {name: further[name] for name in chosen}, has_steps=bool(self.steps))
