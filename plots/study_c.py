@@ -7,6 +7,6 @@ BASELINE = {"initialization": "kaiming", "actor.optimizer": "adam", "shared_laye
 results, folder = load("study_c", __doc__)
 for ingredient in BASELINE:
     others = {name: value for name, value in BASELINE.items() if name != ingredient}
-    results.plot(
-        folder / f"study_c_{ingredient.removeprefix('actor.')}.pdf", "distributions", where=others, by=ingredient
-    )
+    # SGD's rates are ten times the others', so the grids are taken whole.
+    pooled = results.filter(others).pool(by=ingredient, matched=False)
+    pooled.plot(folder / f"study_c_{ingredient.removeprefix('actor.')}.pdf", "distributions")

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
+import pandas as pd
 import pytest
-from support import TINY, fit_here, python, script, status
+from support import TINY, fit_here, python, script, status, write_run
 from toys import Counter
 
 from benchsuite import BadInput, Model, load_results
@@ -79,6 +81,56 @@ def test_train_status_plot_and_report(cli):
     cli("plot", "runs", "-o", "a.svg", "--where", "actor.lr=3e-4", "--x", "wall_time")
     cli("report", "runs")
     assert all(Path(name).stat().st_size > 100 for name in ("table.tex", "a.svg", "report.html"))
+
+
+def write_folder(folder, scores, **options):
+    for seed, score in enumerate(scores):
+        write_run(folder, seed=seed, **({"state": score} if isinstance(score, str) else {"score": score}), **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "code", "message"),
+    [
+        ([100, 101, 103], {}, 0, "No clear loss"),
+        ([200, 201, 202], {"code": "edited"}, 0, "better"),
+        ([10, 11, 12], {}, 1, "new: ppo is worse than old: ppo"),
+        ([10, 11, 12], {"code": "edited", "created": 9}, 1, "is worse"),
+        ([10, 11, 12], {"settings": {"new_default": 1}}, 1, "is worse"),
+        ([100, 101, 102, "failed"], {}, 1, "lost 1 of its 4 runs"),
+        ([10, 11], {"env": "Other-v0"}, 2, "Nothing has a counterpart"),
+        ([10], {}, 2, "needs at least 2 finished seeds"),
+    ],
+)
+def test_compare_guards_a_folder_against_its_baseline(cli, scores, options, code, message):
+    write_folder("old", [100, 101, 102])
+    write_folder("new", scores, **options)
+    for arguments in (["old", "new"], ["new", "--baseline", "old"], ["new", "old/", "--baseline", "./old"]):
+        assert message in cli("compare", *arguments, "--fail-if-worse", code=code)
+    cli("compare", "old", "new")
+
+
+def test_compare_holds_each_variant_against_its_own_counterpart(cli):
+    for folder in ("old", "new"):
+        for rate in (1, 2):
+            write_folder(folder, [100 * rate + seed for seed in range(3)], settings={"lr": rate})
+    write_folder("new", [1, 2, 3], alg="added")
+    output = cli("compare", "old", "new", "--fail-if-worse", "-o", "pairs.csv")
+    assert "Not compared: new: added" in output and list(pd.read_csv("pairs.csv").difference) == [0, 0]
+    assert "lr=1 is worse than lr=2" in cli("compare", "old", "--baseline", "lr=2", "--fail-if-worse", code=1)
+    assert "needs a --baseline" in cli("compare", "old", "--fail-if-worse", code=2)
+    assert "Did you mean 'lr=2'" in cli("compare", "old", "--baseline", "lr =2", code=2)
+
+
+@pytest.mark.parametrize("command", ["status", "compare", "plot", "table", "report"])
+def test_every_command_that_loads_takes_patterns_columns_filters_and_measures(cli, command):
+    for seed in range(2):
+        Path(f"logs/maze/mine/{seed}").mkdir(parents=True)
+        Path(f"logs/maze/mine/{seed}/progress.csv").write_text(f"clock,prize\n100,0\n200,{8 + seed * 8}\n")
+    arguments = [command, "logs", "--pattern", "{env}/{alg}/{seed}", "--step-column=clock", "--return-column=prize"]
+    output = cli(*arguments, "--rescore", "area")
+    if command == "status":
+        assert re.search(r"maze +mine +3 ", output) and "The score is the last prize" in output
+    assert "alg is one of: mine" in cli(*arguments, "--where", "alg=other", code=2)
 
 
 @pytest.mark.parametrize(

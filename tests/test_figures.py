@@ -63,6 +63,34 @@ def test_curves_show_means_and_bands_in_stable_colours(results):
     )
 
 
+@pytest.mark.parametrize(("band", "top"), [("deviation", 0.8 * (3 + 7**0.5)), ("range", 0.8 * 6), ("none", None)])
+def test_bands_can_be_chosen_and_lie_under_the_lines(band, top):
+    for seed, score in enumerate([1, 2, 6]):
+        write_run("runs", seed=seed, score=score)
+    (panel,) = load_results("runs").plot(band=band, seeds=True).axes
+    bands = [item for item in panel.collections if isinstance(item, PolyCollection)]
+    tops = [max(y for x, y in item.get_paths()[0].vertices if x == 400) for item in bands]
+    assert tops == pytest.approx([top] if top else [])
+    assert all(item.zorder < panel.lines[0].zorder for item in panel.collections)
+    (seeds,) = (item for item in panel.collections if isinstance(item, LineCollection))
+    assert [line[-1][1] for line in seeds.get_segments()] == [1, 2, 6]
+
+
+@pytest.mark.parametrize(("rows", "axis", "end"), [(5, "Environment steps", 500), (10, "Share of each env's steps", 1)])
+def test_the_interquartile_mean_over_steps_leaves_out_the_extremes_of_all_envs(rows, axis, end):
+    for seed, (first, second) in enumerate([(1, 40), (2, 1000)]):
+        write_run("runs", "A-v0", seed=seed, score=first)
+        write_run("runs", "B-v0", seed=seed, score=second, rows=rows)
+    (panel,) = load_results("runs").plot(kind="iqm", references={"A-v0": (0, 10), "B-v0": (0, 100)}).axes
+    x, values = panel.lines[0].get_data()
+    assert (panel.get_xlabel(), x[-1]) == (axis, end) and values == pytest.approx((0.2 + 0.4) / 2 * x / end)
+
+
+@pytest.mark.parametrize("kind", ["intervals", "heatmap", "effects", "aggregate"])
+def test_figures_name_the_measure(kind, results):
+    assert "until training return reaches 5" in words(results.rescore("steps_to", threshold=5).plot(kind=kind))
+
+
 def test_a_caption_can_be_replaced_or_left_out(results):
     assert "95% t interval" in words(results.plot()) and "95% t interval" not in words(results.plot(caption=""))
     assert "Our own words" in words(results.plot(kind="intervals", caption="Our own words"))

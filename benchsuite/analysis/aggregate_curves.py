@@ -19,7 +19,7 @@ POINTS = 50
 @dataclass
 class AggregateCurves:
     in_steps: bool
-    """Otherwise the envs' budgets differ, and x is the share of each one's longest run."""
+    """Otherwise the envs' budgets differ, and x is the share of each one's shortest budget."""
     envs: int
     scale: str
     curves: dict[str, tuple[Array, Estimate]] = field(default_factory=dict)
@@ -37,10 +37,11 @@ def aggregate_curves(
     lines = {run: line for run, line in lines.items() if len(line[0])}
     scales, ends = {}, {}
     for task, members in by_task(groups).items():
-        if own := [lines[run] for group in members for run in group.finished if run in lines]:
-            values = np.concatenate([values for _, values in own])
+        by_group = [[lines[run] for run in group.finished if run in lines] for group in members]
+        if any(by_group):
+            values = np.concatenate([values for own in by_group for _, values in own])
             scales[task] = choose_scale(members[0], measure, values, references)
-            ends[task] = max(steps[-1] for steps, _ in own)
+            ends[task] = min(max(steps[-1] for steps, _ in own) for own in by_group if own)
     if not scales:
         raise BadInput(f"No finished run has a curve of {metric}.")
     in_steps = not are_unequal(min(ends.values()), max(ends.values()))

@@ -113,7 +113,7 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
     result = Normalized(describe_scales(scales), lowest, highest)
     for label, members in split(groups, lambda group: group.label).items():
         ended = {group.task: group for group in members if group.task in scales and (group.scored or group.lost)}
-        missing = sum((group.missing for group in members), Counter[str]())
+        missing = sum((Counter(group.missing) for group in members), Counter[str]())
         notes = [f"{number} {reason}" for reason, number in missing.items()]
         if never := sum(group.never_reached for group in members):
             notes.append(f"{never} never reached it")

@@ -14,7 +14,7 @@ def warnings(runs: list[Run], groups: list[Group], hidden: int) -> list[str]:
     notes = []
     states = Counter(run.status for run in runs if run.status != "done")
     if any(group.scored for group in groups):
-        states.update(standing(run) for run in runs if standing(run) == "unscored")
+        states.update("unscored" for run in runs if standing(run) == "unscored")
     if states:
         notes.append(f"Not counted in any score: {', '.join(f'{number} {state}' for state, number in states.items())}.")
     if hidden:
@@ -42,15 +42,18 @@ def comparability(groups: list[Group]) -> list[str]:
         notes.append(f"Variants trained for unequal steps: {_some(ranges)}.")
     if mixed := mixed_code(groups):
         notes.append(f"Different code made the runs of {_some([f'{alg} on {task}' for task, alg in mixed])}.")
-    if unmatched := sum(group.missing["unmatched"] for group in groups if group.missing):
-        notes.append(f"{unmatched} runs are left out of the averages, since not every rival has their settings.")
+    if unmatched := sum(group.missing.get("unmatched", 0) for group in groups):
+        notes.append(
+            f"{unmatched} runs are left out of the averages, since not every rival has a score with their settings."
+        )
     return notes
 
 
 def mixed_code(groups: list[Group]) -> list[tuple[str, str]]:
     """The tasks and algorithms whose scores come from several versions of the code."""
-    algorithms = split(groups, lambda group: (group.task, group.alg))
-    return [key for key, members in algorithms.items() if len(set().union(*(group.codes for group in members))) > 1]
+    found = {(group.task, group.alg, run.details.get("code")) for group in groups for run in group.scored}
+    versions = Counter((task, alg) for task, alg, code in found if code)
+    return sorted(key for key, number in versions.items() if number > 1)
 
 
 def mixed_versions(runs: Iterable[Run]) -> list[str]:

@@ -23,12 +23,12 @@ def variant_groups(runs: list[Run], measure: Measure) -> list[Group]:
     """A group for each variant."""
     variants = {members[0]: members for members in split(runs, lambda run: run.key).values()}
     tasks = name_tasks(list(variants), measure)
-    keys: dict[str, set[str]] = defaultdict(set)  # per algorithm, since defaults differ between algorithms and envs
+    keys: dict[str, list[str]] = defaultdict(list)  # per algorithm, since defaults differ between algorithms and envs
     for (_, alg), firsts in split(variants, lambda run: (tasks[run], run.alg)).items():
-        keys[alg].update(varying(run.settings for run in firsts))
+        keys[alg] = sorted({*keys[alg], *varying(run.settings for run in firsts)})
     groups = []
     for first, members in variants.items():
-        shown = {key: first.settings[key] for key in sorted(keys[first.alg]) if key in first.settings}
+        shown = {key: first.settings[key] for key in keys[first.alg] if key in first.settings}
         groups.append(Group(tasks[first], "", shown, members, measure))
     groups.sort(key=_place)
     for group, label in zip(groups, _labels(groups, {})):

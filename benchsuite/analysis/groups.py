@@ -53,12 +53,20 @@ class Group:
         self.alg = self.runs[0].alg
         self.counted = self.runs if self.cells is None else [run for cell in self.cells.values() for run in cell]
         self.scored = [run for run in self.counted if is_scored(run)]
-        self.missing: Counter[str] = Counter()
+        self.missing: dict[str, int] = {}
         """How many runs have no part in the score, by reason."""
         if len(self.scored) < len(self.counted):
-            self.missing.update(standing(run) for run in self.counted if not is_scored(run))
+            self.missing.update(Counter(standing(run) for run in self.counted if not is_scored(run)))
         if len(self.counted) < len(self.runs):
             self.missing["unmatched"] = len(self.runs) - len(self.counted)
+
+        if self.cells is None:
+            self.scores = np.array([run.score for run in self.scored], float)
+        else:
+            self.scores = self.by_seed({run: run.score for run in self.scored})
+        self.mean = _mean(self.scores.tolist())
+        self.steps = _mean([run.details["steps"] for run in self.scored if run.details.get("steps")])
+        """How long the scored runs trained, on average."""
 
     @cached_property
     def finished(self) -> list[Run]:
@@ -80,20 +88,6 @@ class Group:
                 cells.append({seed: sum(values[run] for run in runs) / len(runs) for seed, runs in seeds.items()})
         return balance(cells)
 
-    @cached_property
-    def scores(self) -> Array:
-        return self.by_seed({run: run.score for run in self.scored})
-
-    @cached_property
-    def mean(self) -> float:
-        return math.fsum(self.scores) / len(self.scores) if self.scored else math.nan
-
-    @cached_property
-    def steps(self) -> float:
-        """How long the scored runs trained, on average."""
-        known = [run.details["steps"] for run in self.scored if run.details.get("steps")]
-        return float(sum(known) / len(known)) if known else math.nan
-
     @property
     def codes(self) -> frozenset[str]:
         return frozenset(filter(None, map(code_of, self.scored)))
@@ -111,17 +105,21 @@ class Group:
         """The runs that never reached the threshold, whose scores are therefore too good."""
         return sum(not run.details["reached"] for run in self.scored) if self.measure.is_duration else 0
 
-    @cached_property
-    def merit(self) -> tuple[bool, bool, float]:
+    @property
+    def share_never_reached(self) -> float:
+        return self.never_reached / max(len(self.scored), 1)
+
+    @property
+    def merit(self) -> tuple[bool, bool, float, float]:
         """To choose the best by. Means that differ only by rounding tie."""
         if not self.scored:
-            return False, False, 0
-        return True, not self.lost, float(f"{self.measure.sign * self.mean:.12g}")
+            return False, False, 0, 0
+        return True, not self.lost, -self.share_never_reached, float(f"{self.measure.sign * self.mean:.12g}")
 
     def shortfalls(self) -> list[str]:
         texts = [f"{number} {reason}" for reason, number in self.missing.items()]
         if self.never_reached:
-            texts.append(f"{self.never_reached} never reached it")
+            texts.append(f"{self.never_reached} of {len(self.scored)} never reached it")
         return texts
 
     def count_text(self) -> str:
@@ -129,10 +127,15 @@ class Group:
         return ", ".join([f"n={count}", *self.shortfalls()])
 
 
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values) if values else math.nan
+
+
 def leaders(groups: Sequence[Group]) -> list[Group]:
     """The best group, and those that tie with it."""
-    best = max(group.merit for group in groups)
-    return [group for group in groups if group.merit == best]
+    merits = [group.merit for group in groups]
+    best = max(merits)
+    return [group for group, merit in zip(groups, merits) if merit == best]
 
 
 def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:

@@ -24,7 +24,7 @@ class Measure:
     metric: str | None = None
     until: float | None = None
     threshold: float | None = None
-    window: int = 1
+    window: int | None = None
     metric_falls: bool = False
     """Whether less of the metric is better."""
 
@@ -54,7 +54,7 @@ class Measure:
             text, limit = (metric if self.until else f"final {metric}"), "at"
         if self.until:
             text += f" {limit} {self.until:,.0f} steps"
-        if self.window > 1:
+        if self.window:
             text += f", averaged over {self.window} rows"
         return text
 

@@ -93,9 +93,10 @@ def write(
 
 
 def _unbeaten(groups: list[Group], judge: Judge) -> set[Group]:
-    """The best of one task's groups, and those that it does not beat. Survivors alone earn no place among them."""
+    """The best of one task's groups, and those that it does not beat. A flattering mean earns no place there."""
     best = leaders(groups)[0]
     rivals = [group for group in groups if group.scored and (best.lost or not group.lost)]
+    rivals = [group for group in rivals if group.share_never_reached <= best.share_never_reached]
     if not rivals:
         return set()
     pairs = [(rivals.index(best), index) for index in range(len(rivals))]

@@ -29,7 +29,7 @@ def choose_measure(
     metric: str | None,
     until: float | None,
     threshold: float | None,
-    window: int,
+    window: int | None,
     lower_is_better: bool | None,
 ) -> Measure:
     """Check the arguments of `rescore`, and fill in those that were left out."""
@@ -42,10 +42,10 @@ def choose_measure(
         raise BadInput(f"{how} needs a threshold: the number that the metric must reach.")
     if not is_duration and threshold is not None:
         raise BadInput(f"A threshold has no effect on {how!r}. It is for steps_to and time_to.")
-    if not isinstance(window, int) or window < 1 or (window > 1 and how == "area"):
+    if window is not None and (not isinstance(window, int) or window < 1 or how == "area"):
         raise BadInput(f"window is a number of rows, from 1, and an area takes none. It can't be {window!r}.")
 
-    if metric is None and (how != "final" or until or window > 1):
+    if metric is None and (how != "final" or until or window):
         metric = _default_metric(runs)
     if lower_is_better is None:
         lower_is_better = metric is not None and is_cost(metric)
@@ -135,7 +135,7 @@ def _score_evaluations(runs: list[Run], measure: Measure, logged: set[str]) -> N
         known = logged | {f"eval/{name}" for name in columns}
         hint = suggest(str(measure.metric), known) if known else "They have no curves."
         raise BadInput(f"No run has logged {measure.metric!r}. {hint}")
-    if measure.how != "final" or measure.until or measure.window > 1:
+    if measure.how != "final" or measure.until or measure.window:
         raise BadInput(f"{measure.metric} is known only for the final evaluation, so it has no curve to score.")
     for run, means in zip(runs, evaluations):
         run.score = means.get(column, math.nan)
@@ -147,6 +147,7 @@ def _score_curve(run: Run, measure: Measure, metric: str) -> None:
     trained = float(line_of(run, "steps", "steps")[0].max(initial=0))
     until = measure.until or math.inf
     within = steps <= until
+    window = measure.window or _own_window(run, metric)
     run.details["steps"] = min(trained, until)
     run.details["reached"] = False
     if not within.any():
@@ -154,16 +155,22 @@ def _score_curve(run: Run, measure: Measure, metric: str) -> None:
     elif measure.how == "area":
         run.score = _mean_height(steps, values, min(steps[-1], until))
     elif measure.how == "final":
-        run.score = float(values[within][-measure.window :].mean())
+        run.score = float(values[within][-window:].mean())
         run.details["steps"] = float(steps[within][-1])
     else:
-        _score_duration(run, measure, steps[within], values[within])
+        _score_duration(run, measure, window, steps[within], values[within])
 
     if measure.until and run.status != "failed":
         if trained >= EQUAL * measure.until:
             run.status = "done"
         elif run.status == "done" and not run.details["reached"]:
             run.status = "short"
+
+
+def _own_window(run: Run, metric: str) -> int:
+    """Where a log has a row per episode, the run's own score averages many, and so must a new one."""
+    own_metric = "eval/return" if run.details["as_loaded"]["score_kind"] == "evaluation" else "train/return"
+    return int(run.details.get("last_rows", 1)) if metric == own_metric else 1
 
 
 def _mean_height(steps: Array, values: Array, end: float) -> float:
@@ -175,9 +182,8 @@ def _mean_height(steps: Array, values: Array, end: float) -> float:
     return float(np.diff(edges) @ (heights[1:] + heights[:-1]) / 2 / end)
 
 
-def _score_duration(run: Run, measure: Measure, steps: Array, values: Array) -> None:
+def _score_duration(run: Run, measure: Measure, window: int, steps: Array, values: Array) -> None:
     """When the mean of the last `window` rows first reaches the threshold, or else when the run ends."""
-    window = measure.window
     means = np.convolve(values, np.ones(window), "valid") / window if len(values) >= window else values[:0]
     threshold = measure.threshold or 0.0
     hits = np.flatnonzero(means <= threshold if measure.metric_falls else means >= threshold)

@@ -167,7 +167,7 @@ class Results:
         *,
         until: float | None = None,
         threshold: float | None = None,
-        window: int = 1,
+        window: int | None = None,
         lower_is_better: bool | None = None,
     ) -> "Results":
         """The same runs, scored by the "final" value of a logged column, its "area", or the "steps_to" or "time_to" a

@@ -85,7 +85,6 @@ class Contrasts:
         self.fewest = np.minimum(a.size, b.size)
         spread = _pair_spread(a, b, Spread(*(part[first] for part in spread)))
         self.coincidence = spread.coincidence
-        self.variances = np.maximum(a.variance + b.variance, 2 * spread.variance)
         difference = a.mean - b.mean
         self.difference = np.where(np.abs(difference) <= 1e-12 * np.abs(a.mean), 0, difference)  # rounding
 
@@ -101,6 +100,8 @@ class Contrasts:
             pooled = self._t_test(self.pooled_error, self.pooled_freedom)
 
         apart = (a.lowest > b.highest) | (a.highest < b.lowest)
+        own_variances = a.variance + b.variance
+        self.variances = np.where(apart, own_variances, np.maximum(own_variances, 2 * spread.variance))
         self.separation = np.where(apart, 2 / special.binom(a.size + b.size, a.size), 1)
         self.p_values = np.where(self.fewest < 2, np.nan, np.maximum(welch, np.minimum(pooled, self.separation)))
 

@@ -37,7 +37,7 @@ def how_read(results: Results) -> list[str]:
     lines = []
     for sentence, runs in list(ways.items())[:MOST_WAYS]:
         more = f" and {len(runs) - 1} more" if len(runs) > 1 else ""
-        lines.append(f"Read {runs[0].path or runs[0].variant}{more}: {sentence}")
+        lines.append(f"{runs[0].path or runs[0].variant}{more}: {sentence}")
     if len(ways) > MOST_WAYS:
         lines.append(f"... and {len(ways) - MOST_WAYS} more ways, which each run has in details['read_as']")
     return ["", *lines] if lines else []

@@ -14,7 +14,7 @@ from benchsuite.experiment.trees import short
 def summarize(groups: list[Group], pooling: Mapping[str, Pooling], optimistic: Mapping[Group, str]) -> pd.DataFrame:
     samples = describe([group.scores for group in groups])
     interval = samples.interval()
-    failed = [group.missing["failed"] if group.missing else 0 for group in groups]
+    failed = [group.missing.get("failed", 0) for group in groups]
     variants = [_variants(group) for group in groups]
     columns = {
         "env": [group.task for group in groups],

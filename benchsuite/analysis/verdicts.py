@@ -91,7 +91,7 @@ class Judge:
         clear = found.p_value < ALPHA
         ahead = found.difference * (sides[0].measure.sign if sides else 1) > 0
         survivors = clear & np.where(ahead, *both((side.lost for side in sides), bool))
-        behind_a, behind_b = both(side.never_reached / max(len(side.scored), 1) for side in sides)
+        behind_a, behind_b = both(side.share_never_reached for side in sides)
         flattered = clear & np.where(ahead, behind_a > behind_b, behind_b > behind_a)
         steps_a, steps_b = both(side.steps for side in sides)
         doubts = {

@@ -110,6 +110,9 @@ def plot(
     band: Annotated[str | None, option("--band", help="interval, deviation, range or none.")] = None,
     seeds: Annotated[bool, option("--seeds", help="Draw each run's curve too.")] = False,
     by: Annotated[list[str] | None, option("--by", help="Group by this setting, and pool over the others.")] = None,
+    unmatched: Annotated[
+        bool, option("--unmatched", help="Pool all runs, not only those with equal settings.")
+    ] = False,
     title: Annotated[str | None, option("--title", help="The figure's title.")] = None,
 ) -> None:
     """Draw a figure."""
@@ -119,8 +122,8 @@ def plot(
         selection = replace(selection, metric=None)
     results = selection.results()
     if by:
-        results = results.pool(by=by)
-    results.plot(output, kind, **options)
+        results = results.pool(by=by, matched=not unmatched)
+    results.plot(output, kind, matched=not unmatched, **options)
     print(*results.warnings, f"Wrote {output}", sep="\n")
 
 

@@ -41,6 +41,7 @@ def draw(
     kind: str,
     by: Any = None,
     where: Any = None,
+    matched: bool = True,
     **options: Any,
 ) -> Figure:
     if kind not in KINDS:
@@ -52,9 +53,16 @@ def draw(
         )
     target = None if path is None else output_path(path, ".png", ".svg", ".pdf")
     results = results.filter(where) if where else results
-    results = results if by is None else results.pool(by=by)
+    results = results if by is None else results.pool(by=by, matched=matched)
     if not len(results):
         raise BadInput("There are no runs to plot.")
+    if not any(group.counted for group in results.groups):
+        raise BadInput(
+            "The groups share no values of the settings that are averaged over. Filter those, or plot all runs as "
+            "they are with matched=False (--unmatched)."
+        )
+    if "matched" in own:
+        options["matched"] = matched
     with matplotlib.rc_context(STYLE):
         canvas = Canvas(**{name: options.pop(name) for name in shared if name in options})
         canvas.cautions = comparability(results.groups)

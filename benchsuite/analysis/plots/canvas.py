@@ -102,6 +102,11 @@ class Canvas:
         self.unnamed = len(labels) - len(self.styles)
         return labels
 
+    @property
+    def is_crowded(self) -> bool:
+        """With more variants than colours, nobody could tell whose band is whose."""
+        return bool(self.unnamed) or len(self.styles) > len(COLORS)
+
     def style(self, label: str) -> dict[str, Any]:
         return self.styles.get(label, {"color": GREY, "linestyle": "-", "linewidth": 0.7, "zorder": 1})
 

@@ -39,7 +39,7 @@ def curves(
 ) -> None:
     metric, x = _columns(results, metric, x, smooth)
     canvas.arrange(results.groups)
-    crowded = band is None and canvas.unnamed
+    crowded = band is None and canvas.is_crowded
     if band is None:
         band = "none" if seeds or crowded else "interval"
     if band not in BANDS:
@@ -88,7 +88,7 @@ def iqm(
     metric, _ = _columns(results, metric, "steps", smooth)
     canvas.arrange(results.groups)
     if band is None:
-        band = "none" if canvas.unnamed else "interval"
+        band = "none" if canvas.is_crowded else "interval"
     if band not in ("interval", "none"):
         raise BadInput(f"The band of an interquartile mean is 'interval' or 'none', not {band!r}.")
     found = aggregate_curves(results.groups, metric, smooth, references, with_intervals=band == "interval")

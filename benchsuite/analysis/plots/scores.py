@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from benchsuite.analysis.aggregates import Normalized, References, normalize
 from benchsuite.analysis.aggregates import aggregate as aggregate_table
@@ -31,6 +32,7 @@ def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> li
         panel.set_yticks(range(len(rows)), texts)
         panel.set_ylim(len(rows) - 0.4, -0.6)
         panel.grid(False, axis="y")
+        panel.locator_params("x", nbins=5)
     return panels
 
 
@@ -63,6 +65,10 @@ def intervals(results: "Results", canvas: Canvas) -> None:
             panel.plot(group.scores, np.full(len(group.scores), row), ".", color="#333333", markersize=3)
             steps = f", {group.steps:,.0f} steps" if group.task in unequal and group.steps > 0 else ""
             side_note(panel, row, group.count_text() + steps + " *" * (group in results.optimistic))
+        if results.measure.is_duration:
+            panel.set_xlim(left=0)
+        if results.measure.how == "steps_to":
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     caption = "Tick: mean. Bar: 95% t interval over seeds (none for one seed). Dots: seeds."
     canvas.finish(results.measure.title, "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
 
@@ -112,9 +118,9 @@ def profiles(results: "Results", canvas: Canvas, references: References | None =
     for label, strata in normalized.ranked.items():
         profile = profile_interval(strata, thresholds)
         panel.step(thresholds, profile.value, where="post", **canvas.style(label))
-        if not canvas.unnamed:
+        if not canvas.is_crowded:
             canvas.band(panel, label, thresholds, profile.low, profile.high, step="post")
-    band = "No bands: too many variants" if canvas.unnamed else f"Band: {BOOTSTRAP}"
+    band = "No bands: too many variants" if canvas.is_crowded else f"Band: {BOOTSTRAP}"
     canvas.finish(
         _normalized_name(results),
         "Share of runs above that score",
