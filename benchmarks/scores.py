@@ -14,7 +14,8 @@ WITH_DEFAULTS = {  # algorithms, and the envs for them
     "reacher": [(["sac", "td3"], ["ReacherBulletEnv-v0"])],
     "locomotion": [(["ppo"], study.LOCOMOTION[:4])],
 }
-# The study reports the best point of its grids without naming it, so these are two untuned points of them.
+# The study reports the best point of its grids without naming it, so these are two untuned points.
+# TRPO is our standard one, and its KL divergence is a sum over action dimensions.
 STUDY = [{"alg": ["ppo"], "actor.lr": [1e-3], "actor.passes": [40]}, {"alg": ["trpo"], "target_kl": [0.025]}]
 PARTS = [*WITH_DEFAULTS, "study"]
 

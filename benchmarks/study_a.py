@@ -32,9 +32,7 @@ def create_tasks(
         # Keyed by seed and grid point, so asking for more runs changes none of the earlier ones.
         coins = np.random.default_rng([seed, point]).integers(2, size=len(SWITCHES))
         switches = {name: [values[coin]] for (name, values), coin in zip(SWITCHES.items(), coins)}
-        grids.append(
-            {"seed": [seed], "advantage": ["one_step"], "actor.lr": [rate], "actor.passes": [passes], **switches}
-        )
+        grids.append({"seed": [seed], **study.ONE_STEP, "actor.lr": [rate], "actor.passes": [passes], **switches})
     return study.tasks(grids, 1, log_dir, env_id, total_steps)
 
 

@@ -5,10 +5,13 @@ import study
 from benchsuite import Task
 from benchsuite.cli import run_script
 
+ESTIMATORS = [study.ONE_STEP, {"advantage": ["gae", "vtrace"]}]
+NATURAL = {"cg_iterations": [10], "cg_damping": [0.1], "fisher_stride": [4], **study.KL_GRID}
 TRUST_REGIONS = [
     {"alg": ["iwpg"], "target_kl": [None, 0.01], **study.GRID},  # none, and early stopping
     {"alg": ["ppo"], "clip_ratio": [0.2], **study.GRID},
-    {"alg": ["npg", "trpo"], "cg_iterations": [10], "cg_damping": [0.1], **study.KL_GRID},
+    {"alg": ["npg"], **NATURAL},
+    {"alg": ["trpo"], "kl_tolerance": [1.5], **NATURAL},
 ]
 
 
@@ -18,8 +21,11 @@ def create_tasks(
     env_id: str = "HopperBulletEnv-v0",
     total_steps: int = study.TOTAL_STEPS,
 ) -> list[Task]:
-    grids = [{"advantage": ["one_step", "gae", "vtrace"], **region} for region in TRUST_REGIONS]
-    return study.tasks(grids, number_of_runs, log_dir, env_id, total_steps)
+    tasks = []
+    for env in study.envs(env_id):
+        grids = [study.in_our_units(estimator | region, env) for region in TRUST_REGIONS for estimator in ESTIMATORS]
+        tasks += study.tasks(grids, number_of_runs, log_dir, env, total_steps)
+    return tasks
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ base:
   critic: {lr: 7e-4, passes: 1, optimizer: rmsprop, epsilon: 1e-5, max_grad_norm: 0.5}
 
 families:
+  atari:
+    eval_sample: true
   classic_control:
     total_steps: 200_000
   bullet_locomotion:

@@ -13,6 +13,7 @@ families:
     total_steps: 100_000
     value_range: [-100, 100]
   atari:
+    eval_sample: true
     total_steps: 10_000_000
     steps_per_epoch: 10_000
     warmup_steps: 20_000

@@ -25,6 +25,7 @@ families:
   mujoco:
     total_steps: 1_000_000
   atari:
+    eval_sample: true
     total_steps: 10_000_000
     steps_per_epoch: 1024
     scale_rewards: false

@@ -19,6 +19,8 @@ families:
   classic_control:
     total_steps: 200_000
   atari:
+    eval_sample: true
+    eval_epsilon: 0.001
     total_steps: 10_000_000
     steps_per_epoch: 10_000
     warmup_steps: 20_000

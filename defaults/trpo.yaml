@@ -8,6 +8,8 @@ base:
   critic: {lr: 1e-3, passes: 5, mini_batches: 16}
 
 families:
+  atari:
+    eval_sample: true
   classic_control:
     total_steps: 200_000
   bullet_locomotion:

@@ -6,6 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 from support import ROOT, python, two_cores
 
@@ -98,6 +99,17 @@ def test_study_as_switches_are_seeded_and_fair(run_script, monkeypatch):
     few, many = create_tasks(2), create_tasks(16)
     assert [task.id for task in few] == [task.id for task in many[:32]]
     assert sum(task.variant.settings.scale_rewards for task in many) / 256 == pytest.approx(0.5, abs=0.1)
+
+
+def test_study_b_is_in_the_studys_units(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    tasks = runpy.run_path(str(ROOT / "benchmarks/study_b.py"))["create_tasks"](1)
+    trpo = [task.variant.settings for task in tasks if task.variant.code.algorithm.name == "trpo"]
+    assert min(settings.target_kl for settings in trpo) == 0.003  # Hopper has three motors
+    assert {(settings.cg_damping, settings.kl_tolerance) for settings in trpo} == {(0.3, 1.5)}
+    assert all((item.advantage == "one_step") == (item.critic_targets == "rewards_to_go") for item in trpo)
+    for env, dimensions in sys.modules["study"].ACTION_DIMENSIONS.items():
+        assert gymnasium.make(env).action_space.shape == (dimensions,)
 
 
 def test_the_first_comparison_and_its_figure(shrunk, run_script):

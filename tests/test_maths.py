@@ -271,6 +271,26 @@ def test_the_line_search_shrinks_a_step_into_the_trust_region_or_gives_up():
     torch.testing.assert_close(vector - before, step / 8)
 
 
+@pytest.mark.parametrize(("tolerance", "fraction"), [(1, 1 / 16), (1.5, 1 / 8)])
+def test_the_line_search_accepts_a_multiple_of_the_target(tolerance, fraction):
+    search = {"target_kl": 0.006, "kl_tolerance": tolerance, "line_search_decay": 0.5}
+    algorithm = box_agent(TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, **search)
+    collect(algorithm, Match, actions="Box")
+    gradient, loss = algorithm.actor_learner.evaluate(np.arange(64))
+    step = torch.zeros(6)
+    step[-1] = -float(np.sign(gradient[-1]))
+    assert algorithm.take_step(step, loss)  # an eighth of it costs 0.0078
+    assert algorithm.end_epoch()["loss/step_fraction"] == fraction
+
+
+def test_the_critic_can_learn_rewards_to_go_beside_one_step_advantages():
+    options = {"advantage": "one_step", "gamma": 0.5, "steps_per_epoch": 3, "num_envs": 1}
+    usual = collect(build(PPO, Counter(), **options), Counter, length=3)
+    to_go = collect(build(PPO, Counter(), critic_targets="rewards_to_go", **options), Counter, length=3)
+    assert to_go.returns.tolist() == pytest.approx([1.75, 1.5, 1])
+    assert torch.equal(to_go.advantages, usual.advantages)
+
+
 @pytest.mark.parametrize("kind", [NPG, TRPO])
 def test_negative_curvature_skips_the_step_and_is_logged(kind):
     assert conjugate_gradient(lambda vector: -vector, np.ones(3), 10)[1] == 0

@@ -157,6 +157,24 @@ def test_dqn_targets_and_loss_with_a_dueling_head(double):
     )
 
 
+@pytest.mark.parametrize(
+    ("env", "hidden", "shapes"),
+    [
+        (Match, [5, 7], [(5, 2), (14, 5), (2, 7), (1, 7)]),
+        (Picture, [], [(512, 800), (2, 256), (1, 256)]),
+    ],
+)
+def test_a_dueling_network_has_a_hidden_stream_for_the_value_and_one_for_the_advantages(env, hidden, shapes):
+    network = build(DQN, env(), dueling=True, critic={"hidden_sizes": hidden}).policy.actor.network
+    assert [tuple(weight.shape) for weight in network.parameters() if weight.ndim == 2] == shapes
+    outputs = network(torch.rand(3, 300 if env is Picture else 2))
+    reached = [
+        torch.autograd.grad(part.sum(), network.head.hidden.bias, retain_graph=True)[0] != 0
+        for part in outputs.split(2, 1)
+    ]
+    assert reached[0].any() and reached[1].any() and not (reached[0] & reached[1]).any()
+
+
 def test_prioritised_samples_are_weighted_and_get_their_errors_as_priorities():
     algorithm = played(DQN, Match, prioritized=True, buffer_size=20, priority_exponent=0.5, importance_exponent=1)
     assert np.count_nonzero(algorithm.priorities.levels[0]) == 20

@@ -47,6 +47,8 @@ class DQN(OffPolicy):
             "dueling": settings.dueling,
             "atoms": settings.atoms if settings.categorical else 1,
             "value_range": settings.value_range,
+            "streams": settings.dueling,
+            "epsilon": settings.eval_epsilon,
         }
         super().__init__(setup, "greedy", settings.critic, reach, **head)
         (weights,) = flatten(self._actor)

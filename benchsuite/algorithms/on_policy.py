@@ -210,6 +210,8 @@ class OnPolicy(Algorithm):
             advantages, returns = generalized(
                 steps, settings.gamma, settings.gae_lambda if settings.advantage == "gae" else 0
             )
+        if settings.critic_targets == "rewards_to_go":
+            _, returns = generalized(steps, settings.gamma, 1)
         if settings.normalize_advantages:
             _, mean, variance = moments(advantages.ravel(), self.ranks)
             advantages = (advantages - mean) / (np.sqrt(variance) + 1e-8)

@@ -17,10 +17,11 @@ class TRPO(NPG):
         """
         settings, learner = self.settings, self.actor_learner
         start = learner.weights.vector.clone()
+        largest_kl = settings.kl_tolerance * settings.target_kl
         for attempt in range(settings.line_search_steps):
             fraction = settings.line_search_decay**attempt
             learner.weights.vector.copy_(start + fraction * step.to(start))
-            if self.kl_and_entropy()[0] <= settings.target_kl and learner.gradient(self._all_rows)[-1] < loss:
+            if self.kl_and_entropy()[0] <= largest_kl and learner.gradient(self._all_rows)[-1] < loss:
                 self.log("loss/step_fraction", fraction)
                 return True
         learner.weights.vector.copy_(start)

@@ -97,14 +97,16 @@ class AlgorithmSettings(RunSettings):
     scale_rewards: bool = Field(False, description="Divide rewards by the running deviation of the discounted return.")
     clip_rewards: bool = Field(False, description="Learn from the sign of each reward. Logged returns stay raw.")
     encoder: Encoder = Encoder()
+    eval_sample: bool = Field(False, description="Evaluate with sampled actions, in place of the most likely ones.")
     initialization: Literal["kaiming", "glorot", "orthogonal"] = Field("kaiming", description="Of the weights.")
     init_from: str | None = Field(None, description="A run folder or checkpoint whose weights this run starts from.")
+    init_critics: bool = Field(True, description="`init_from` also takes the critics, which must fit.")
     target_return: Number | None = Field(
         None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`."
     )
     max_wall_time: Positive | None = Field(None, description="Stop after the epoch that passes this many seconds.")
     traced: bool = Field(True, description="Use the fast path. `false` runs everything in eager torch.")
-    log_info: tuple[str, ...] = Field((), description="Keys of the env's `info` whose means to log, as `info/<key>`.")
+    log_info: tuple[str, ...] = Field((), description="Keys of the env's `info` to log, per episode and per step.")
     checkpoint_every: NonNegative = Field(60, description="Seconds between checkpoints.")
     keep_checkpoints: Count = Field(2, description="How many of the newest checkpoints stay.")
 
@@ -160,6 +162,9 @@ class OnPolicySettings(AlgorithmSettings):
     )
     advantage: Literal["gae", "one_step", "vtrace"] = Field("gae", description="The advantage estimator.")
     gae_lambda: Fraction = Field(0.95, description="The decay of GAE.")
+    critic_targets: Literal["estimator", "rewards_to_go"] = Field(
+        "estimator", description="The critic learns value plus advantage, or the discounted rewards that followed."
+    )
     normalize_advantages: bool = Field(False, description="Standardise each rollout's advantages.")
     entropy_bonus: NonNegative = Field(0, description="Weight of the entropy in the actor's objective.")
     target_kl: Positive | None = Field(
@@ -218,6 +223,7 @@ class NPGSettings(OnPolicySettings):
 class TRPOSettings(NPGSettings):
     line_search_steps: Count = Field(15, description="Step sizes to try.")
     line_search_decay: Annotated[Number, Field(gt=0, lt=1)] = Field(0.8, description="The factor between them.")
+    kl_tolerance: Positive = Field(1.0, description="A step is accepted up to this multiple of `target_kl`.")
 
 
 class OffPolicySettings(AlgorithmSettings):
@@ -264,13 +270,14 @@ class SACSettings(ActorCriticSettings):
 
 class DQNSettings(OffPolicySettings):
     final_epsilon: Fraction = Field(0.05, description="The share of random actions, once it has fallen from 1.")
+    eval_epsilon: Fraction = Field(0.05, description="The share of random actions under `eval_sample`.")
     exploration_fraction: Positive = Field(0.1, description="The share of the run over which it falls.")
     target_update_every: Count = Field(100, description="Gradient steps between moves of the target network.")
     tau: Annotated[Positive, Field(le=1)] = Field(1.0, description="How far it moves towards the trained network.")
     double: bool = Field(
         False, description="The trained network picks the next action, and the target network values it."
     )
-    dueling: bool = Field(False, description="Separate outputs for the state's value and the actions' advantages.")
+    dueling: bool = Field(False, description="Separate streams for the state's value and the actions' advantages.")
     prioritized: bool = Field(False, description="Sample by error. Each rank samples its own buffer.")
     priority_exponent: Fraction = Field(0.6, description="0 is uniform.")
     importance_exponent: Fraction = Field(0.4, description="Of the correcting weights at the start. It rises to 1.")

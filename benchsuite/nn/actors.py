@@ -12,6 +12,7 @@ from torch.nn.functional import softplus
 
 from benchsuite.nn.distributions import Bernoulli, Categorical, Distribution, Gaussian
 from benchsuite.nn.networks import Blueprint, Network
+from benchsuite.nn.streams import with_streams
 
 
 class Actor(nn.Module):
@@ -99,7 +100,11 @@ class GreedyActor(Actor):
         self.noise_size = spaces.flatdim(blueprint.actions.space)
         self.dueling = architecture["dueling"]
         self.atoms = architecture["atoms"]
-        self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
+        self.epsilon = architecture.get("epsilon", 0.05)
+        if architecture.get("streams"):
+            self.network = with_streams(blueprint, [self.noise_size * self.atoms, self.atoms])
+        else:
+            self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
         lowest, highest = architecture["value_range"]
         self.register_buffer("support", torch.linspace(lowest, highest, self.atoms))
 
@@ -123,11 +128,12 @@ class GreedyActor(Actor):
         return (self.values(self.estimates(outputs)) + noise).argmax(1, keepdim=True)
 
     def noise(
-        self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: NDArray[Any] | float = 0.05
+        self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """With probability `epsilon`, a row gets random bonuses that drown its values."""
         draws = generator.random((*shape[:-1], shape[-1] + 1))
-        bonuses: NDArray[Any] = draws[..., 1:] * (draws[..., :1] < epsilon) * 1e30
+        is_random = draws[..., :1] < (self.epsilon if epsilon is None else epsilon)
+        bonuses: NDArray[Any] = draws[..., 1:] * is_random * 1e30
         return bonuses
 
 

@@ -23,7 +23,8 @@ def part_of(observations: Tensor, leaf: Leaf) -> Tensor:
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, shape: tuple[int, ...], features: int, initializer: Initializer) -> None:
+    def __init__(self, shape: tuple[int, ...], features: int | None, initializer: Initializer) -> None:
+        """Without a number of `features`, it ends with its convolutions."""
         super().__init__()
         self.channels_last = len(shape) > 2 and shape[-1] < shape[-3]
         sample = self.channels_first(torch.zeros(1, *shape))
@@ -35,7 +36,8 @@ class ImageEncoder(nn.Module):
             ]
             inputs = channels
         self.layers = nn.Sequential(*layers, nn.Flatten())
-        self.layers.extend([initializer.linear(self.layers(sample).shape[1], features), nn.ReLU()])
+        if features:
+            self.layers.extend([initializer.linear(self.layers(sample).shape[1], features), nn.ReLU()])
 
     def channels_first(self, images: Tensor) -> Tensor:
         """Stacked frames count as channels."""
@@ -50,7 +52,7 @@ class ImageEncoder(nn.Module):
 
 
 class StandardEncoder(nn.Module):
-    def __init__(self, layout: ObservationLayout, features: int, initializer: Initializer) -> None:
+    def __init__(self, layout: ObservationLayout, features: int | None, initializer: Initializer) -> None:
         super().__init__()
         self.leaves = layout.leaves
         parts = (
