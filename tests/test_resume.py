@@ -43,7 +43,7 @@ def test_envs_resume_in_mid_episode_with_one_header_and_no_doubled_steps(env, li
 @pytest.mark.parametrize("alg", ["ppo", "dqn"])
 def test_an_env_that_is_not_repeatable_restarts_its_episodes_and_the_run_says_so(alg):
     options = {"max_episode_steps": 20, **({"warmup_steps": 10} if alg == "dqn" else {})}
-    run = broken(alg, Unrepeatable, epoch=2, **options)
+    run = broken(alg, Unrepeatable, epoch=3, **options)
     broken(alg, Unrepeatable, **options)
     results = fit_here(alg, Unrepeatable, "runs", **options)
     assert (status(run)["exact_resume"], status(run)["restarted_episodes"]) == (

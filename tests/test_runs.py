@@ -86,7 +86,7 @@ def test_the_run_directory():
         ("192", True),
         ("256", True),
     ]
-    assert 1 < float(rows[0]["info/left"]) < 6 and "info/absent" not in rows[0]
+    assert 1 < float(rows[0]["info_per_step/left"]) < 6 and "info/absent" not in rows[0]
     returns = [float(row["return"]) for row in csv.DictReader((run / "evaluation.csv").open())]
     assert len(returns) == 2 and results.runs.score[0] == np.mean(returns) == float(rows[-1]["eval/return"])
     events = EventAccumulator(str(run)).Reload()

@@ -108,14 +108,16 @@ class Penalised(PPO):
 
     calls = 0
 
+    def count(self):
+        self.calls += 1
+        return self.calls
+
     def actor_loss(self, policy, batch):
         term, kl = self.settings.term, self.old_policy(batch).kl(policy)
-        if term == "counting":
-            self.calls += 1
         penalty = {
             "kl": lambda: kl,
             "scheduled": lambda: kl * self.steps / 64,
-            "counting": lambda: kl * (self.calls > 5),
+            "counting": lambda: kl * (self.count() > 5),
             "ticking": lambda: kl * 0 * next(TICKS),
             "hinge on the mean": lambda: (kl.mean() - 1e-4).relu(),  # it has no gradient at the start of an update
             "centred": lambda: kl * (batch.returns - batch.returns.mean()),
@@ -136,7 +138,7 @@ def updated(term, by_hand):
         steps_per_epoch=1100,
         actor={"optimizer": "sgd", "lr": 0.003, "passes": 4, "mini_batches": 2},
     )
-    algorithm.actor_learner.gradient.whole = by_hand
+    algorithm.scrutiny.whole[algorithm.actor_learner.gradient.check.place] = by_hand
     for _ in range(2):
         collect(algorithm, Match, update=True, actions="Box")
     return algorithm
@@ -161,8 +163,8 @@ def updated(term, by_hand):
 )
 def test_a_users_loss_gets_the_gradient_of_whole_batch_eager_torch(term):
     automatic, eager = updated(term, False), updated(term, True)
-    assert automatic.actor_learner.gradient.whole == (term not in ("kl", "scheduled"))
-    assert not automatic.critic_learner.gradient.whole
+    assert automatic.actor_learner.gradient.check.whole == (term not in ("kl", "scheduled"))
+    assert not automatic.critic_learner.gradient.check.whole
     torch.testing.assert_close(automatic.actor_learner.weights.vector, eager.actor_learner.weights.vector)
 
 
@@ -170,7 +172,6 @@ def test_the_whole_batch_path_is_plain_torch():
     algorithm = box_agent(Penalised, term="centred")
     batch, learner = collect(algorithm, Match, actions="Box"), algorithm.actor_learner
     learner.weights.vector += 0.01
-    learner.gradient.prepare()
     expected = torch.autograd.grad(
         algorithm.actor_loss(algorithm.current_policy(batch), batch).mean(), learner.weights.parameters
     )

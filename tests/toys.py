@@ -149,7 +149,11 @@ class Faulty(Match):
 
 
 class Unrepeatable(Counter):
-    """Its observations depend on more than its seed and actions."""
+    """Its observations depend on more than its seed and actions, and it holds what can't be saved."""
+
+    def __init__(self):
+        super().__init__()
+        self.native = ctypes.c_int()
 
     def step(self, action):
         observation, *rest = super().step(action)

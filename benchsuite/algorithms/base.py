@@ -1,23 +1,26 @@
 """What the training loop asks of an algorithm, and the parts that all of them share."""
 
+import dis
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from benchsuite.algorithms.ownership import Ownership
 from benchsuite.data.normalizers import RewardScaler
 from benchsuite.data.ranks import Ranks
 from benchsuite.data.rollout import Transition
-from benchsuite.data.state import Stateful, save_values
+from benchsuite.data.state import Stateful, restore_values, save_values
 from benchsuite.data.streams import derive_seed, stream
-from benchsuite.data.tables import Rows, Table
-from benchsuite.envs.installed import is_installed
+from benchsuite.data.tables import Rows, Scrutiny, Table
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import AlgorithmSettings, Network
@@ -54,7 +57,11 @@ class Algorithm(Stateful, ABC):
         """The share of the run that was over at the previous update. Schedules follow it."""
         self._last_step = self.settings.epochs * self.settings.epoch_steps
         self._initializer = Initializer(self.settings.initialization, derive_seed(setup.seed, "weights"))
-        self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.traced, self.settings.device)
+        has_users_code = not _is_built_in(type(self)) or self.settings.encoder.module is not None
+        self.scrutiny = Scrutiny() if has_users_code else None
+        self.ownership = Ownership(self)
+        blueprint = self.blueprint(network, kind=kind, **architecture)
+        self.policy = Policy(blueprint, self.traced, self.settings.device, checked=has_users_code)
         self._actor: Any = self.policy.actor
         self.memory = self.policy.new_memory(self.ranks.local_envs)
         self.reward_scaler = RewardScaler(self.ranks.local_envs, self.settings.gamma)
@@ -65,10 +72,15 @@ class Algorithm(Stateful, ABC):
         architecture = {"hidden_sizes": network.hidden_sizes, "activation": network.activation, **shared, **more}
         return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
 
+    def new_table(self, length: int = 1, kind: type[Table] = Table) -> Table:
+        return kind(self.ranks, self.traced, self.settings.device, length, scrutiny=self.scrutiny)
+
     def advance_schedules(self) -> None:
         self.progress = self.steps / self._last_step
 
     def start_epoch(self, epoch: int) -> None:
+        if self.scrutiny:
+            self.scrutiny.epoch = epoch
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
         self._exploration, self._sampling = (
             stream(self._setup.seed, purpose, epoch) for purpose in ("exploration", "sampling")
@@ -109,15 +121,22 @@ class Algorithm(Stateful, ABC):
         )
 
     def take_weights(self, policy: dict[str, Any], networks: dict[str, Any]) -> None:
-        """Start from another run's policy, and from those of its other networks that have the shapes of ours."""
-        theirs, ours = _shapes(policy["actor"]), _shapes(self.policy.state_dict()["actor"])
+        """Start from another run's exported policy and, with `init_critics`, its other networks."""
+        theirs, ours = _shapes(policy["state"]["actor"]), _shapes(self.policy.state_dict()["actor"])
         if theirs != ours:
             raise BadInput(f"init_from has a policy of {theirs}, but this run needs {ours}.")
-        self.policy.load_state_dict(policy)
-        own = self.other_networks()
-        self.load_state_dict(
-            {name: state for name, state in networks.items() if _shapes(state) == _shapes(own.get(name, {}))}
-        )
+        for name in ("kind", "activation", "dueling", "atoms"):
+            theirs, ours = (part["architecture"].get(name) for part in (policy, self.policy.export()))
+            if theirs != ours:
+                raise BadInput(f"init_from has a policy whose {name} is {theirs}, but this run's is {ours}.")
+        self.policy.load_state_dict(policy["state"])
+        for name, own in self.other_networks().items() if self.settings.init_critics else ():
+            if _shapes(networks.get(name, {})) != _shapes(own):
+                raise BadInput(
+                    f"init_from has {_shapes(networks.get(name, {})) or 'nothing'} for `{name}`, but this run needs "
+                    f"{_shapes(own)}. To take the policy alone, set init_critics to false."
+                )
+            restore_values(vars(self), {name: networks.get(name, {})})
         for part in vars(self).values():
             if isinstance(part, Target):
                 part.follow(1)
@@ -129,20 +148,26 @@ class Algorithm(Stateful, ABC):
     def load_segment(self, segment: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def users_namespaces(self) -> list[dict[str, Any]]:
-        """Where a user's subclass keeps Python state. Empty for a built-in algorithm."""
-        classes = [
-            kind
-            for kind in type(self).__mro__
-            if not kind.__module__.startswith("benchsuite.") and kind not in (ABC, object)
-        ]
-        functions = [member for kind in classes for member in vars(kind).values() if hasattr(member, "__globals__")]
-        modules = {
-            id(item.__globals__): item.__globals__
-            for item in functions
-            if not is_installed(item.__globals__.get("__name__"))
-        }
-        return [vars(self), *modules.values()] if classes else []
+    def state_dict(self) -> dict[str, Any]:
+        """The state of the built-in classes. What a subclass adds is saved beside it."""
+        public = {name for name in built_in_attributes(type(self)) if not name.startswith("_")}
+        return save_values({name: value for name, value in vars(self).items() if name in public})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        names = built_in_attributes(type(self))
+        restore_values(vars(self), {name: saved for name, saved in state.items() if name in names})
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("benchsuite.")
+
+
+@cache
+def built_in_attributes(kind: type) -> frozenset[str]:
+    """Those that the built-in classes among its bases assign."""
+    members = (member for base in kind.__mro__ if _is_built_in(base) for member in vars(base).values())
+    instructions = (item for member in members if inspect.isfunction(member) for item in dis.get_instructions(member))
+    return frozenset(item.argval for item in instructions if item.opname == "STORE_ATTR")
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -155,7 +180,9 @@ class Learner(Stateful):
     def __init__(
         self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network
     ) -> None:
-        self.gradient = LossGradient(loss, weights, algorithm.table, algorithm.users_namespaces())
+        check = algorithm.ownership.check if algorithm.scrutiny else None
+        self.gradient = LossGradient(loss, weights, algorithm.table, check)
+        algorithm.ownership.trained.append(weights)
         self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm)
         self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
 

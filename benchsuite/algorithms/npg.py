@@ -38,7 +38,7 @@ class NPG(IWPG):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._direction = torch.zeros_like(self.actor_learner.weights.vector)
-        self._fisher = RowMean(self._kl_hessian_product, self.table)
+        self._fisher = RowMean(self._kl_hessian_product, self.table, self._divergences)
         by_step = self._all_rows.reshape(-1, self.ranks.num_envs)
         self._fisher_rows = by_step[:: self.settings.fisher_stride].ravel()
 

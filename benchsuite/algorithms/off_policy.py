@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from benchsuite.algorithms.base import Algorithm, Learner, Setup
 from benchsuite.data.replay import Outcomes, ReplayBuffer
 from benchsuite.data.rollout import Transition
-from benchsuite.data.tables import Table
 from benchsuite.experiment.settings import Network, OffPolicySettings
 
 Array = NDArray[Any]
@@ -43,7 +42,7 @@ class OffPolicy(Algorithm):
             reach or settings.n_step,
             extras,
         )
-        self.table = Table(self.ranks, self.traced, settings.device, settings.sequence_length)
+        self.table = self.new_table(settings.sequence_length)
         self.updates = self.logged_updates = self.rounds = 0
         self.segment_epochs = -(-self.buffer.kept_steps * settings.num_envs // settings.epoch_steps)
         self._random_steps = 0 if settings.init_from else settings.warmup_steps
@@ -111,7 +110,6 @@ class OffPolicy(Algorithm):
         return noise if self.ranks.size == 1 else noise[self._own if len(self._own) else [0]]
 
     def descend(self, learner: Learner) -> None:
-        learner.gradient.prepare()
         learner.step(self._batch)
 
     def end_epoch(self) -> dict[str, float]:

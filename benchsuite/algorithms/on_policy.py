@@ -14,7 +14,7 @@ from benchsuite.algorithms.base import Algorithm, Learner, Setup
 from benchsuite.data.advantages import Steps, generalized, vtrace
 from benchsuite.data.normalizers import moments
 from benchsuite.data.rollout import Rollout, Transition
-from benchsuite.data.tables import RolloutTable, Rows, Table
+from benchsuite.data.tables import RolloutTable, Rows
 from benchsuite.experiment.settings import OnPolicySettings
 from benchsuite.nn.actors import StochasticActor
 from benchsuite.nn.batches import Batch, RowMap, RowMean
@@ -56,14 +56,13 @@ class OnPolicy(Algorithm):
         steps, length = settings.update_steps // settings.num_envs, settings.sequence_length
         self._rollout = Rollout(steps, setup.observations.zeros(ranks.local_envs), setup.actions.size)
         self._all_rows, self._samples = np.arange(settings.update_steps // length), np.arange(steps * ranks.local_envs)
-        self.table = table = RolloutTable(
-            ranks, self.traced, settings.device, length, filled=len(self._samples) // length
-        )
+        self.table = table = self.new_table(length, RolloutTable)
+        table.filled = len(self._samples) // length
         table.fill(
             observations=setup.observations.zeros(len(self._samples)),
             actions=self._rollout.actions.reshape(len(self._samples), -1),
         )
-        self._ends = Table(ranks, self.traced, settings.device)
+        self._ends = self.new_table()
         # What an encoder or a cell computed in acting is cheaper to store than to compute again.
         self._reuses_features = bool(self.memory) or not isinstance(actor.network.encoder, nn.Identity)
         sizes = {"acted_features": actor.network.width} if self._reuses_features else {}
@@ -78,7 +77,7 @@ class OnPolicy(Algorithm):
         self._critic_states = RowMap(
             lambda batch: self.critic.states(batch.observations, batch.context, batch.critic_state, length), table
         )
-        self._drift = RowMean(self._kl_and_entropy, table)
+        self._drift = RowMean(self._kl_and_entropy, table, self._divergences)
         if settings.value_weight:
             self.actor_learner = Learner(self, "joint", self._joint_objective, weights[0], settings.actor)
         else:
@@ -111,6 +110,9 @@ class OnPolicy(Algorithm):
         log_probs = self._actor.distribution(outputs).log_prob(batch.actions)
         return torch.cat([values[:, None], log_probs[:, None], outputs], 1)
 
+    def _divergences(self, batch: Batch) -> Tensor:
+        return self.old_policy(batch).kl(self.current_policy(batch))
+
     def _kl_and_entropy(self, batch: Batch, weights: Tensor) -> Tensor:
         policy = self.current_policy(batch)
         return torch.stack([self.old_policy(batch).kl(policy).dot(weights), policy.entropy().dot(weights)])
@@ -142,7 +144,6 @@ class OnPolicy(Algorithm):
     def update(self) -> None:
         settings = self.settings
         self.fill_table()
-        self.actor_learner.gradient.prepare()
         self.update_actor()
         if self.steps % settings.epoch_steps == 0:
             for name, value in zip(("loss/kl", "loss/entropy"), self.kl_and_entropy()):
@@ -164,7 +165,6 @@ class OnPolicy(Algorithm):
         self.log("loss/actor_passes", passes)
 
     def update_critic(self) -> None:
-        self.critic_learner.gradient.prepare()
         for _ in range(self.settings.critic.passes):
             for rows in self.mini_batches(self.settings.critic.mini_batches):
                 self.critic_learner.step(rows)

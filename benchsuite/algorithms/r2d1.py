@@ -9,7 +9,6 @@ from torch import Tensor
 from benchsuite.algorithms.base import Setup
 from benchsuite.algorithms.dqn import DQN
 from benchsuite.algorithms.off_policy import Array
-from benchsuite.data.tables import Table
 from benchsuite.experiment.settings import R2D1Settings
 from benchsuite.nn.batches import Batch, RowMap
 
@@ -24,7 +23,7 @@ class R2D1(DQN):
         settings = setup.settings
         span = settings.burn_in + settings.sequence_length + settings.n_step - 1
         super().__init__(setup, reach=span)
-        self._stretches = Table(self.ranks, self.traced, settings.device, span)
+        self._stretches = self.new_table(span)
         self._states = RowMap(self._both_states, self._stretches)
 
     def _both_states(self, batch: Batch) -> Tensor:

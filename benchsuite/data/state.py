@@ -1,4 +1,4 @@
-"""What an object must save for its run to resume exactly."""
+"""The state of the built-in parts. `holdings` saves what users add."""
 
 import copy
 from typing import Any
@@ -9,10 +9,7 @@ from benchsuite.runs.archive import storable
 
 
 class Stateful:
-    """Saves every public attribute that is plain data, an array, a tensor, a torch module or Stateful itself.
-
-    So a user's subclass resumes with its own counters and coefficients, without having to list them.
-    """
+    """Saves every public attribute that is plain data, an array, a tensor, a torch module or Stateful itself."""
 
     def state_dict(self) -> dict[str, Any]:
         return save_values({name: value for name, value in vars(self).items() if not name.startswith("_")})

@@ -7,8 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.data.ranks import Ranks
+from benchsuite.data.state import Stateful
 
 Rows = NDArray[np.intp]
+
+
+class Scrutiny(Stateful):
+    """What the functions of an algorithm share if a user's code can enter them."""
+
+    def __init__(self) -> None:
+        self.epoch = 0
+        self.whole: list[bool] = []  # for each function, whether it has left the fast path
 
 
 @dataclass(eq=False)
@@ -24,12 +33,15 @@ class Table:
     length: int = 1
     columns: dict[str, NDArray[Any]] = field(default_factory=dict)
     filled: int = 0  # local rows
+    scrutiny: Scrutiny | None = None
+    _gathered: "Table | None" = field(default=None, init=False)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
 
     def fill(self, **columns: NDArray[Any]) -> None:
         """Replace columns. Floats become float32."""
+        self._gathered = None
         self.columns.update(
             {
                 name: values.astype(np.float32, copy=False) if values.dtype != np.uint8 else values
@@ -46,10 +58,15 @@ class Table:
 
     def stepwise(self) -> "Table":
         """The same columns, with each sample as a row."""
-        return Table(self.ranks, self.traced, self.device, 1, self.columns)
+        return Table(self.ranks, self.traced, self.device, 1, self.columns, scrutiny=self.scrutiny)
 
     def of_all_ranks(self) -> "Table":
-        """A copy in which global rows are local."""
+        """A table in which global rows are local. It is gathered once for each `fill`."""
+        if self.ranks.size > 1 and self._gathered is None:
+            self._gathered = self._gather()
+        return self._gathered or self
+
+    def _gather(self) -> "Table":
         count = self.filled * self.length
         return replace(
             self,
@@ -79,7 +96,7 @@ class RolloutTable(Table):
         samples: Rows = (stretches * self.length + np.arange(self.length)) * self.ranks.local_envs + envs
         return samples.ravel()
 
-    def of_all_ranks(self) -> Table:
+    def _gather(self) -> Table:
         def joined(column: NDArray[Any]) -> NDArray[Any]:
             by_step = column.reshape(-1, self.ranks.local_envs, *column.shape[1:])
             return np.concatenate(self.ranks.all(by_step), axis=1).reshape(-1, *column.shape[1:])

@@ -7,15 +7,31 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, TimeLimit
+from gymnasium.spaces import Box
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, TimeLimit, TransformObservation
 
-LONGEST_GAME = 27_000  # steps: 30 minutes of play
+from benchsuite.errors import BadInput
+
+LONGEST_GAME = 108_000  # frames: 30 minutes of play
+FRAMES_PER_STEP = 4
 
 
 def make_atari(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
-    """Up to 30 no-ops at the start, 4 frames a step with the last two pooled, 84 x 84 grey pixels, and 4 of those
-    stacked.
-    """
-    game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": 1})
-    return TimeLimit(FrameStackObservation(AtariPreprocessing(game), 4), LONGEST_GAME)
+    """Pixels get no-ops at the start, pooling, 84 x 84 grey frames and a stack of 4. Memory is scaled to 0 to 1."""
+    frames = kwargs.get("frameskip", FRAMES_PER_STEP)
+    if type(frames) is not int or frames < 1:
+        raise BadInput(f"env_kwargs.frameskip must be a whole number of frames per step, not {frames!r}.")
+    env: gymnasium.Env[Any, Any]
+    if {**spec.kwargs, **kwargs}.get("obs_type") == "ram":
+        game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": frames})
+        env = TransformObservation(game, _as_fractions, Box(0, 1, game.observation_space.shape))
+    else:
+        game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": 1})
+        env = FrameStackObservation(AtariPreprocessing(game, frame_skip=frames), 4)
+    return TimeLimit(env, LONGEST_GAME // frames)
+
+
+def _as_fractions(memory: Any) -> Any:
+    return memory / np.float32(255)

@@ -28,7 +28,7 @@ def make_simulator(
     if len({id(env.unwrapped) for env in envs}) < count:
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
     kind: type[Simulator] = GymnasiumSimulator
-    plain = not getattr(source.maker, "additional_wrappers", ()) and envs[0].render_mode is None
+    plain = source.is_stock and envs[0].render_mode is None
     if fast and plain and source.entry_point in FAST_SIMULATORS:
         kind = resolve_name(FAST_SIMULATORS[source.entry_point])
     return kind(envs, made[0][1])

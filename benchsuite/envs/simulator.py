@@ -1,8 +1,8 @@
 """Several envs behind one batched interface. A simulator knows nothing of time limits, seeding or episodes' returns."""
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from gymnasium.spaces import Box
 from gymnasium.wrappers import FrameStackObservation
 from numpy.typing import NDArray
 
-from benchsuite.envs.source import Env
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.envs.wrappers import Env, meter_of
+from benchsuite.errors import BadInput
 
 Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]
 """Flat observations, rewards, terminated and truncated, with a row per env that was stepped."""
@@ -24,12 +25,27 @@ def observation_layout(env: Env) -> ObservationLayout:
     return ObservationLayout(env.observation_space, env.stack_size if stacked else 1)  # type: ignore[attr-defined]
 
 
+def check_reward(reward: Any) -> None:
+    if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
+        raise BadInput(
+            f"A reward must be one number, but the env gave {reward!r}. "
+            "Wrap the env so that it combines several into one, as TransformReward can."
+        )
+
+
+def numbers_in(info: Mapping[str, Any]) -> dict[str, float]:
+    arrays = {name: value for name, value in info.items() if isinstance(value, np.ndarray) and value.size == 1}
+    values = {**info, **{name: array.item() for name, array in arrays.items()}}
+    return {name: float(value) for name, value in values.items() if isinstance(value, Real | np.bool_)}
+
+
 class Simulator(ABC):
     def __init__(self, envs: list[Env], time_limit: int | None) -> None:
         self.envs, self.time_limit = envs, time_limit
         self.observations = observation_layout(envs[0])
         self.actions = ActionLayout(envs[0].action_space)
         self.infos: Sequence[dict[str, Any]] = ()  # of the last step, where envs give any
+        self.meters = [meter for env in envs if (meter := meter_of(env))]
 
     @abstractmethod
     def reset(self, indices: list[int], seeds: list[int]) -> NDArray[Any]: ...
@@ -38,12 +54,15 @@ class Simulator(ABC):
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:
         """Step these envs, with actions in the env's own space."""
 
-    def own_state(self, index: int) -> Any:
-        """What the env's `state_dict` gives, if it has one."""
-        env = self.envs[index]
-        return (
-            copy.deepcopy(env.state_dict()) if hasattr(env, "state_dict") and hasattr(env, "load_state_dict") else None
-        )
+    def task_rewards(self, indices: list[int], rewards: NDArray[np.float64]) -> NDArray[np.float64]:
+        """What the last step adds to returns, given the `rewards` that it gave to learn from."""
+        if not self.meters:
+            return rewards
+        return np.array([self.meters[index].take() for index in indices], np.float64).reshape(len(indices))
+
+    def last_numbers(self, row: int) -> dict[str, float]:
+        """Those in the `info` of the last step's row."""
+        return numbers_in(self.infos[row]) if self.infos else {}
 
     def close(self) -> None:
         for env in self.envs:
@@ -54,16 +73,25 @@ class GymnasiumSimulator(Simulator):
     """Calls each env's own `reset` and `step`."""
 
     def reset(self, indices: list[int], seeds: list[int]) -> NDArray[Any]:
-        return self.observations.flatten([self.envs[index].reset(seed=seed)[0] for index, seed in zip(indices, seeds)])
+        observations = [self.envs[index].reset(seed=seed)[0] for index, seed in zip(indices, seeds)]
+        for index in indices if self.meters else ():
+            self.meters[index].take()  # a wrapper may step the env in its reset
+        return self.observations.flatten(observations)
 
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:
         envs, each = self.envs, actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
         steps = [envs[index].step(action) for index, action in zip(indices, each)]
         observations, rewards, terminated, truncated, self.infos = zip(*steps)
         count = len(indices)
+        try:
+            numbers = np.array(rewards, np.float64).reshape(count)
+        except ValueError:
+            for reward in rewards:
+                check_reward(reward)
+            numbers = np.array([np.asarray(reward).item() for reward in rewards], np.float64)
         return (
             self.observations.flatten(list(observations)),
-            np.array(rewards, np.float64).reshape(count),
+            numbers,
             np.array(terminated, bool).reshape(count),
             np.array(truncated, bool).reshape(count),
         )

@@ -18,9 +18,8 @@ from benchsuite.envs.atari import make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
 from benchsuite.envs.naming import callable_name
+from benchsuite.envs.wrappers import Env, insert_meter, lift_time_limits
 from benchsuite.errors import BadInput, suggest
-
-Env = gymnasium.Env[Any, Any]
 
 FAMILIES = {
     r"gymnasium\.envs\.(classic_control|box2d|toy_text)": "classic_control",
@@ -46,6 +45,11 @@ class EnvSource:
     def family(self) -> str | None:
         return next((family for pattern, family in FAMILIES.items() if re.match(pattern, self.entry_point)), None)
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is an id of a known family, with no wrapper of the user's."""
+        return self.family is not None and not getattr(self.maker, "additional_wrappers", ())
+
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
         if isinstance(self.maker, EnvSpec) and self.family == "atari":
@@ -70,6 +74,9 @@ class EnvSource:
             from benchsuite.envs.bullet.stock import FreshEpisodes
 
             env = FreshEpisodes(env)
+        if time_limit:
+            lift_time_limits(env, time_limit)
+        insert_meter(env)
         return env, time_limit or min(limits, default=None)
 
     def make_limited(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> Env:
@@ -104,6 +111,12 @@ def resolve_env(env: Any) -> EnvSource:
         return EnvSource(name, loaded_spec(gymnasium.registry[name]))
     if callable(maker := find_legacy(name) or getattr(imported, name, None)):
         return EnvSource(name, maker)
+    if imported is not None:
+        raise BadInput(
+            f"Importing {module} registered no env {name!r} with Gymnasium. The package may register its envs in a "
+            f"submodule or by a function that you must call first, or be for the old gym. "
+            f"{suggest(name, gymnasium.registry)}"
+        )
     raise BadInput(
         f"Unknown env {name!r}. "
         f"{suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'."

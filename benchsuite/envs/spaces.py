@@ -84,9 +84,15 @@ def _leaves(space: Space, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[s
             yield from _leaves(part, (*path, key))
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         yield path, space
-    else:
+    elif path == ("mission",):
         raise BadInput(
-            f"Observations of {space} are not supported. "
+            "The observation's 'mission' is text, which the networks can't read. Leave it out, with MiniGrid's "
+            "ImgObsWrapper or Gymnasium's FilterObservation, or encode it with MiniGrid's FlatObsWrapper."
+        )
+    else:
+        where = f" (the part {'.'.join(map(str, path))!r})" if path else ""
+        raise BadInput(
+            f"Observations of {space}{where} are not supported. "
             "Wrap the env so that they are arrays or Discrete, or Dicts or Tuples of those."
         )
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,10 @@ from numpy.typing import NDArray
 
 from benchsuite.data.rollout import Transition
 from benchsuite.data.streams import derive_seed
+from benchsuite.envs.restoring import EnvState
 from benchsuite.envs.simulator import Simulator
+from benchsuite.envs.wrappers import layers
 from benchsuite.errors import NotFinite
-from benchsuite.runs.archive import storable
 
 LONGEST_REPLAY = 100_000  # steps of an open episode that are kept for replay
 
@@ -40,7 +40,9 @@ class VectorEnv:
         first_env: int = 0,
         num_envs: int | None = None,
         info_names: Sequence[str] = (),
+        hold_state: bool = False,
     ) -> None:
+        """With `hold_state`, what envs and wrappers hold is saved too. Stock envs need only a replay."""
         count = len(simulator.envs)
         self.simulator, self.seed, self.first_env, self.num_envs = simulator, seed, first_env, num_envs or count
         self.everyone = list(range(count))
@@ -52,6 +54,7 @@ class VectorEnv:
         self.finished: list[Episode] = []
         self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
         self.recent: list[NDArray[Any]] = []
+        self.states = [EnvState(env) for env in simulator.envs] if hold_state else []
         self.observations = self._reset(self.everyone)
 
     @property
@@ -86,18 +89,15 @@ class VectorEnv:
         for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
             values = [float(info[name]) for info in infos if name in info]
             sums += sum(values), len(values)
-        self.returns = self.returns + rewards  # for one env, NumPy is slower in place
+        earned = self.simulator.task_rewards(self.everyone, rewards)
+        self.returns = self.returns + earned  # for one env, NumPy is slower in place
         ended = terminated | truncated
         if self.steps - min(self.starts) >= self.time_limit * self.num_envs:
             ended |= self.lengths >= self.time_limit
         self.observations = reached
         if indices := ended.nonzero()[0].tolist():
             for index in indices:
-                info = (
-                    {name: float(value) for name, value in infos[index].items() if isinstance(value, Real | np.bool_)}
-                    if infos
-                    else {}
-                )
+                info = self.simulator.last_numbers(index)
                 self.finished.append(
                     Episode(self.steps, self.first_env + index, float(self.returns[index]), self._length(index), info)
                 )
@@ -127,45 +127,69 @@ class VectorEnv:
                 len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :
             ]
             self.recent = []
-        own = [self.simulator.own_state(index) for index in self.everyone]
         arrays = {name: getattr(self, name).copy() for name in ("episodes", "lengths", "returns", "observations")}
         return {
             **arrays,
             "steps": self.steps,
             "history": self.history,
-            "own": [
-                (state, env.np_random.bit_generator.state) if state is not None and storable(state) else None
-                for state, env in zip(own, self.simulator.envs)
-            ],
+            "held": [state.capture() for state in self.states],
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Bring every env back to the middle of its episode. Returns those that could not be, which start a new one."""
+    def load_state_dict(self, state: dict[str, Any]) -> tuple[list[int], list[str]]:
+        """Bring every env back to the middle of its episode.
+
+        Returns the envs that could not be, which start a new one, and descriptions of the state that is lost.
+        """
         self.steps, self.history, self.recent = state["steps"], state["history"], []
         self.episodes, self.returns = state["episodes"].copy(), state["returns"].copy()
         self.starts = (self.steps - state["lengths"] * self.num_envs).tolist()
-        self.observations = self._reset(self.everyone)
-        lost = []
-        for index, own in enumerate(state["own"]):
-            if own is not None:
-                env: Any = self.simulator.envs[index]
-                env.np_random.bit_generator.state = own[1]
-                env.load_state_dict(own[0])
-            elif not self._replay(index, state["observations"][index]):
-                lost.append(index)
+        restarted: list[int] = []
+        lost: list[str] = []
+        for index in self.everyone:
+            if state.get("held"):
+                is_back = self._restore_held(index, state["held"][index], state["observations"][index], lost)
+            elif "own" in state and state["own"][index] is not None:
+                is_back = self._restore_own(index, *state["own"][index])
+            else:
+                is_back = self._replay(index, state["observations"][index])
+            if not is_back:
+                restarted.append(index)
         self.observations = state["observations"]
-        if lost:
-            self._restart(lost)
-        return lost
+        if restarted:
+            self._restart(restarted)
+        return restarted, lost
 
-    def _replay(self, index: int, expected: NDArray[Any]) -> bool:
+    def _restore_held(self, index: int, held: list[dict[str, Any]], expected: NDArray[Any], lost: list[str]) -> bool:
+        """The replay brings along what no attribute shows, such as a physics server's world."""
+        state, inner = self.states[index], held[-1]
+        is_wrapped = len(layers(state.env)) > 1
+        if inner["more"]:
+            self._reset([index])
+            is_back = True
+        else:
+            if is_wrapped:
+                state.restore(held)  # wrappers may set the env up, or change actions
+            # Wrappers' statistics move on in a replay, so their observations can't be compared.
+            is_back = self._replay(index, None if is_wrapped else expected)
+        lost += state.restore(held)
+        return is_back or not inner["unsaved"] or any(layer["more"] for layer in held)
+
+    def _restore_own(self, index: int, own: Any, generator: dict[str, Any]) -> bool:
+        """From a checkpoint that has only the outermost `state_dict`."""
+        env: Any = self.simulator.envs[index]
+        self._reset([index])
+        env.np_random.bit_generator.state = generator
+        env.load_state_dict(own)
+        return True
+
+    def _replay(self, index: int, expected: NDArray[Any] | None) -> bool:
         """Repeat the open episode's actions, and tell whether they led to the same place."""
+        (observation,), total = self._reset([index]), 0.0
         if (first := len(self.history) - self.lengths[index]) < 0:
             return False
-        observation, total = self.observations[index], 0.0
         for actions in self.history[first:, index : index + 1].copy():
-            (observation,), (reward,), terminated, truncated = self.simulator.step([index], actions)
-            total += reward
+            (observation,), rewards, terminated, truncated = self.simulator.step([index], actions)
+            total += self.simulator.task_rewards([index], rewards)[0]
             if terminated or truncated:
                 return False
-        return np.array_equal(observation, expected) and bool(total == self.returns[index])
+        return (expected is None or np.array_equal(observation, expected)) and bool(total == self.returns[index])

@@ -4,7 +4,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from benchsuite.data.state import Stateful
 from benchsuite.envs.vector import Episode
 from benchsuite.errors import BadInput
 
@@ -28,8 +27,8 @@ class RunView:
         self.stop_reason = str(reason) or "callback"
 
 
-class Callback(Stateful):
-    """Override any of these. Each run has its own copy, on rank 0, whose public plain attributes are checkpointed."""
+class Callback:
+    """Override any of these. Each run has its own copy, on rank 0, whose attributes are checkpointed."""
 
     affects_results = True
     """Whether its code is part of a run's identity.
@@ -47,6 +46,12 @@ class Callback(Stateful):
         """`row` is about to be written to `progress.csv`."""
 
     def on_run_end(self, run: RunView, score: float) -> None: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        """State that its attributes don't hold, or that they hold in a form that can't be saved."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 def check_callbacks(callbacks: Any) -> tuple[Callback, ...]:

@@ -1,14 +1,22 @@
 """Check envs before any training. A worker makes them, so they can't print in, change or crash the user's process."""
 
-from dataclasses import dataclass
+import copy
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from benchsuite.envs.simulator import observation_layout
+from benchsuite.envs.atari import FRAMES_PER_STEP
+from benchsuite.envs.simulator import check_reward, observation_layout
 from benchsuite.envs.spaces import action_kind
+from benchsuite.envs.statistics import moments_of
+from benchsuite.envs.wrappers import LEARNING_AIDS, Env, all_layers, doubts_about_scores, is_a, meter_of
 from benchsuite.errors import BadInput, last_line
+from benchsuite.experiment.settings import DQNSettings
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
 from benchsuite.scheduling import Scheduler, Task
+
+MASKS = ("action_mask", "action_masks")
 
 
 @dataclass(frozen=True)
@@ -19,12 +27,13 @@ class EnvFacts:
     stack: int
     fixes: tuple[str, ...] = ()  # see `Variant.fixes`
     warnings: tuple[str, ...] = ()
+    has_inner_limit: bool = False
 
 
 def _look(code: Code, kwargs: Tree) -> EnvFacts:
     code.enter()
     env, _ = code.env.make(kwargs)
-    size, stack = 0, 1
+    size, stack, warnings = 0, 1, doubts_about_scores(env)
     if not code.algorithm.is_function:
         layout = observation_layout(env)
         size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
@@ -34,9 +43,62 @@ def _look(code: Code, kwargs: Tree) -> EnvFacts:
                 f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: "
                 f"{', '.join(code.algorithm.actions)}."
             )
-    facts = EnvFacts(_shapes(env.observation_space), _shapes(env.action_space), size, stack)
+        _refuse_old_normalisers(env)
+        warnings += [] if code.env.is_stock and code.env.family != "classic_control" else _try_a_step(env)
+        if code.env.family == "atari" and not layout.image_columns.any():
+            warnings.append("The Atari defaults are for pixels. For the console's memory, set hidden_sizes.")
+    fixes = {
+        "frozen statistics": bool(moments_of(env)),
+        "raw returns": meter_of(env) is not None,
+        "frameskip": code.env.family == "atari" and kwargs.get("frameskip", FRAMES_PER_STEP) != FRAMES_PER_STEP,
+    }
+    facts = EnvFacts(
+        _shapes(env.observation_space),
+        _shapes(env.action_space),
+        size,
+        stack,
+        fixes=tuple(name for name, applies in fixes.items() if applies),
+        warnings=tuple(f"{code.env.name}: {warning}" for warning in warnings),
+        has_inner_limit=any(is_a(layer, {"TimeLimit"}) for layer in all_layers(env)),
+    )
     env.close()
     return facts
+
+
+def _refuse_old_normalisers(env: Env) -> None:
+    for layer in all_layers(env.unwrapped)[1:]:
+        if is_a(layer, {"NormalizeObservation", *LEARNING_AIDS}):
+            raise BadInput(
+                f"{type(layer).__name__} lies inside the env, where evaluation can't reach it. Use the settings "
+                "normalize_observations, scale_rewards and clip_rewards, or Gymnasium's wrappers around the env."
+            )
+
+
+def _try_a_step(env: Env) -> list[str]:
+    """Refuses a reward that is not a number, and warns of an action mask."""
+    keys = list(getattr(env.observation_space, "keys", list)())
+    reward: Any = 0
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    with suppress(Exception):  # the env may reject this action; the run tells of real errors
+        keys += env.reset(seed=0)[1]
+        _, reward, _, _, info = env.step(actions.sample())
+        keys += info
+    check_reward(reward)
+    has_method = any(hasattr(layer, name) for layer in all_layers(env) for name in MASKS)
+    if has_method or any(name in keys for name in MASKS):
+        return ["The env publishes an action mask, which the algorithms ignore. They will also take illegal actions."]
+    return []
+
+
+def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
+    """With the fixes that depend on settings."""
+    fixes = list(facts.fixes)
+    if facts.has_inner_limit and variant.settings.max_episode_steps:
+        fixes.append("inner time limit")
+    if isinstance(variant.settings, DQNSettings) and variant.settings.dueling:
+        fixes.append("dueling streams")
+    return replace(facts, fixes=tuple(fixes))
 
 
 def _shapes(space: Any) -> Any:
@@ -83,9 +145,10 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         if isinstance(outcome.value, str):
             raise BadInput(f"{outcome.id}: {outcome.value}")
     for training, evaluation in wanted.values():
-        if outcomes[training].value != outcomes[evaluation].value:
+        trained, scored = outcomes[training].value, outcomes[evaluation].value
+        if (trained.observations, trained.actions) != (scored.observations, scored.actions):
             raise BadInput(
                 f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. "
                 "Leave such arguments to env_kwargs."
             )
-    return {variant: outcomes[training].value for variant, (training, _) in wanted.items()}
+    return {variant: _for_variant(outcomes[training].value, variant) for variant, (training, _) in wanted.items()}

@@ -114,10 +114,10 @@ class GreedyActor(Actor):
         if self.dueling:
             advantages, value = estimates.split([self.noise_size, 1], 1)
             estimates = advantages + (value - advantages.mean(1, keepdim=True))
-        return estimates if self.atoms == 1 else estimates.flatten(0, 1).log_softmax(1).view_as(estimates)
+        return estimates if self.atoms == 1 else estimates.log_softmax(2)
 
     def values(self, estimates: Tensor) -> Tensor:
-        return estimates.squeeze(2) if self.atoms == 1 else estimates.exp() @ self.support
+        return estimates.squeeze(2) if self.atoms == 1 else (estimates.exp() * self.support).sum(2)
 
     def of_actions(self, estimates: Tensor, actions: Tensor) -> Tensor:
         """From (samples, actions, atoms) and (samples, 1), to (samples, atoms)."""

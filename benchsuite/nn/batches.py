@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.data.tables import Rows, Table
-from benchsuite.nn.tracing import Program, aligned, make_program
+from benchsuite.nn.row_check import RowCheck
+from benchsuite.nn.tracing import Live, Program, aligned, make_program
 
 CHUNK = 512  # samples whose activations stay in the processor's cache
 CHUNK_NUMBERS = 2**22  # of a wide column, such as images: larger tensors cost a page fault for each page
 GRAIN = 8  # chunk sizes are multiples of this, so that few distinct shapes are traced
 
 
-class Batch:
+class Batch(Live):
     """Some rows of a table, with a tensor attribute for each column. Each row is `length` consecutive samples."""
 
     def __init__(self, table: Table, rows: Rows) -> None:
@@ -53,7 +54,9 @@ class _Chunk:
         self.rows, weights = np.zeros(size, np.intp), torch.zeros(size * table.length)
         self.weights, self.filled = weights.numpy().reshape(size, -1), (0, 0.0)
         self.batch = Batch(table, self.rows)
-        self.program: Program = make_program(lambda: function(self.batch, weights.to(table.device)), table.traced)
+        self.program: Program = make_program(
+            lambda: function(self.batch, weights.to(table.device)), table.traced, checked=table.scrutiny is not None
+        )
 
     def __call__(self, rows: Rows, weight: float) -> NDArray[Any]:
         count = len(rows)
@@ -67,8 +70,12 @@ class _Chunk:
 
 
 class _Chunked:
-    def __init__(self, function: Callable[[Batch, Tensor], Tensor], table: Table) -> None:
+    def __init__(
+        self, function: Callable[[Batch, Tensor], Tensor], table: Table, per_sample: Callable[[Batch], Tensor]
+    ) -> None:
+        """`per_sample` runs all the code of `function` that a user can replace, and gives something for each sample."""
         self.function, self.table = function, table
+        self.check = RowCheck(lambda size: partial(per_sample, Batch(table, np.zeros(size, np.intp))), table)
         self.chunks: dict[int, _Chunk] = {}
 
     @cached_property
@@ -95,9 +102,24 @@ class RowMap(_Chunked):
     """
 
     def __init__(self, function: Callable[[Batch], Tensor], table: Table) -> None:
-        super().__init__(torch.no_grad()(lambda batch, _: function(batch)), table)
+        self.per_sample = torch.no_grad()(function)
+        super().__init__(lambda batch, _: self.per_sample(batch), table, self.per_sample)
+
+    def on_whole_batch(self, rows: Rows) -> NDArray[Any]:
+        """All ranks compute on the rows of all, and rank 0's result counts, since it may draw random numbers."""
+        table, ranks, samples = self.table, self.table.ranks, self.table.samples(rows)
+        if ranks.size == 1:
+            return self.per_sample(Batch(table, rows)).cpu().numpy()
+        own = {name: column.take(samples, 0, mode="clip") for name, column in table.columns.items()}
+        parts, counts = ranks.all(own), ranks.all(len(samples))
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in own}
+        batch = Batch(Table(ranks, False, table.device, table.length, columns), np.arange(sum(counts) // table.length))
+        first = sum(counts[: ranks.rank])
+        return ranks.first(self.per_sample(batch).cpu().numpy())[first : first + len(samples)]
 
     def __call__(self, rows: Rows) -> NDArray[Any]:
+        if self.check.needs_whole_batches():
+            return self.on_whole_batch(rows)
         (chunk, size), samples = self.chunk_for(len(rows)), len(rows) * self.table.length
         if len(rows) <= size:
             return chunk(rows if len(rows) else np.zeros(1, np.intp), 1)[:samples]
@@ -113,7 +135,12 @@ class RowMean(_Chunked):
     """
 
     def __call__(self, global_rows: Rows) -> NDArray[np.float32]:
-        rows, weight = self.table.own(global_rows), 1 / (len(global_rows) * self.table.length)
+        weight = 1 / (len(global_rows) * self.table.length)
+        if self.check.needs_whole_batches():
+            batch = Batch(self.table.of_all_ranks(), global_rows)
+            result = self.function(batch, torch.full((len(batch),), weight, device=self.table.device))
+            return self.table.ranks.first(result.detach().cpu().numpy())
+        rows = self.table.own(global_rows)
         chunk, size = self.chunk_for(len(rows))
         total = chunk(rows[:size], weight) if len(rows) else chunk(np.zeros(1, np.intp), 0)
         if len(rows) > size:

@@ -1,7 +1,8 @@
 """A policy: an actor with its normaliser and spaces. It acts in training, in evaluation and after loading."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from benchsuite.data.normalizers import ObservationNormalizer
 from benchsuite.data.state import Stateful
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
+from benchsuite.envs.statistics import Statistics, install
+from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS
 from benchsuite.nn.layers import Initializer
@@ -24,17 +27,47 @@ from benchsuite.runs.directory import FORMAT, check_format, policy_path
 Array = NDArray[Any]
 
 
+class Player:
+    """For episodes that start together: from observations and last rewards to the env's actions."""
+
+    def __init__(self, policy: "Policy", generators: Sequence[np.random.Generator] | None) -> None:
+        self.policy, self.generators = policy, generators
+        self.memory: Memory | None = None
+        self.actions = np.zeros(0)
+
+    def __call__(self, observations: Array, rewards: Array) -> Array:
+        policy = self.policy
+        if self.memory:
+            self.memory.advance(self.actions, rewards, [])
+        else:
+            self.memory = policy.new_memory(len(observations))
+        noise = np.stack([policy.noise(generator) for generator in self.generators]) if self.generators else 0.0
+        self.actions = policy.decide(observations, noise, self.memory).copy()
+        return policy.actions.to_env(self.actions)
+
+
 class Policy(Stateful):
-    def __init__(self, blueprint: Blueprint, traced: bool = True, device: str = "cpu") -> None:
+    not_saved = ("_programs",)
+
+    def __init__(self, blueprint: Blueprint, traced: bool = True, device: str = "cpu", checked: bool = True) -> None:
+        """`checked` is as in `make_program`."""
         self.observations, self.actions = blueprint.observations, blueprint.actions
         self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device)
         self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
-        self._architecture, self._traced, self._device = blueprint.architecture, traced, device
-        self._programs: dict[tuple[int, bool], tuple[Program, list[Array]]] = {}
+        self.wrapper_statistics: Statistics = {}
+        self._architecture, self._traced, self._device, self._checked = blueprint.architecture, traced, device, checked
         self.reset()
 
+    @cached_property
+    def _programs(self) -> dict[tuple[int, bool], tuple[Program, list[Array]]]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy records its own programs, since copies of these would no longer share memory with their inputs."""
+        return {name: value for name, value in vars(self).items() if name not in self.not_saved} | {"_checked": True}
+
     def act(self, observation: Any, reward: float = 0.0) -> Any:
-        """The deterministic action for one raw observation.
+        """The deterministic action for one observation, as the env gives it.
 
         Only a policy that is fed the last reward needs `reward`.
         """
@@ -44,25 +77,9 @@ class Policy(Stateful):
         """Make a recurrent policy forget. Call it before each episode."""
         self._player = self.player()
 
-    def player(self, generator: np.random.Generator | None = None) -> Callable[[Array, Array], Array]:
-        """For episodes that start together: from observations and last rewards to the env's actions.
-
-        It samples if given a generator.
-        """
-        memory: Memory | None = None
-        actions = np.zeros(0)
-
-        def play(observations: Array, rewards: Array) -> Array:
-            nonlocal memory, actions
-            if memory:
-                memory.advance(actions, rewards, [])
-            memory = memory or self.new_memory(len(observations))
-            actions = self.decide(
-                observations, self.noise(generator, len(observations)) if generator else 0.0, memory
-            ).copy()
-            return self.actions.to_env(actions)
-
-        return play
+    def player(self, generators: Sequence[np.random.Generator] | None = None) -> Player:
+        """It samples if given a generator for each episode."""
+        return Player(self, generators)
 
     def new_memory(self, envs: int) -> Memory | None:
         if (cell := self.actor.network.cell) is None:
@@ -116,7 +133,7 @@ class Policy(Stateful):
                 actions = self.actor.choose(network.read(features), noise)
                 return torch.cat([actions.float(), features], 1) if with_features else actions
 
-        return make_program(choose, self._traced), arrays
+        return make_program(choose, self._traced, self._checked), arrays
 
     def export(self) -> dict[str, Any]:
         """Plain data. Of a user's encoder it has the name, and those arguments that are plain data."""
@@ -132,11 +149,26 @@ class Policy(Stateful):
         }
 
 
-def load_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None = None) -> Policy:
+def load_policy(
+    run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None = None, env: Env | None = None
+) -> Policy:
     """The final policy of a run folder, or the one in a checkpoint.
 
-    It runs no code from the file, so pass your own `encoder` back.
+    It runs no code from the file, so pass your own `encoder` back. If wrappers normalised its observations, pass the
+    `env` that it will act in, whose wrappers then get the statistics from training, frozen.
     """
+    policy = read_policy(run, encoder)
+    if env is not None:
+        install(policy.wrapper_statistics, env)
+    elif policy.wrapper_statistics:
+        raise BadInput(
+            f"This policy needs the statistics that {', '.join(policy.wrapper_statistics)} gathered in training. "
+            "Pass the env that it will act in: load_policy(path, env=env)."
+        )
+    return policy
+
+
+def read_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None) -> Policy:
     path = policy_path(run)
     saved = archive.load(path)["policy"]
     check_format(saved, path)

@@ -27,11 +27,8 @@ class Streams(nn.Module):
 def with_streams(blueprint: Blueprint, outputs: list[int]) -> Network:
     """The streams take the place of the last fully connected layer, or follow a recurrent cell."""
     architecture = blueprint.architecture
-    recurrent, hidden_sizes, encoder = (
-        architecture.get("recurrent"),
-        architecture["hidden_sizes"],
-        architecture["encoder"],
-    )
+    recurrent = architecture.get("recurrent")
+    hidden_sizes, encoder = architecture["hidden_sizes"], architecture["encoder"]
     has_cnn = encoder["module"] is None and blueprint.observations.image_columns.any()
     if recurrent and recurrent["cell"]:
         size = recurrent["size"]

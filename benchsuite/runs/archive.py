@@ -13,6 +13,7 @@ from benchsuite.errors import BadInput
 from benchsuite.runs.files import write_whole
 
 Arrays = dict[str, NDArray[Any]]
+SMALL = 32  # numbers. Such arrays go into the structure, since a file can list only about a million.
 
 
 def storable(value: Any) -> bool:
@@ -23,9 +24,18 @@ def storable(value: Any) -> bool:
     return True
 
 
-def save(path: Path, value: Any, durable: bool = True) -> None:
+def checksum(value: Any) -> int:
+    return _checksum(_as_arrays(value))
+
+
+def _as_arrays(value: Any) -> Arrays:
     arrays: Arrays = {}
     arrays["structure"] = np.frombuffer(json.dumps(_encode(value, arrays)).encode(), np.uint8)
+    return arrays
+
+
+def save(path: Path, value: Any, durable: bool = True) -> None:
+    arrays = _as_arrays(value)
     arrays["checksum"] = np.array([_checksum(arrays)], np.uint32)
     write_whole(path, safetensors.numpy.save(arrays), durable)
 
@@ -41,16 +51,20 @@ def load(path: Path) -> Any:
 
 
 def _checksum(arrays: Arrays) -> int:
-    checksum = 0
+    total = 0
     for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
-    return checksum
+        total = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), total))
+    return total
 
 
 def _encode(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        arrays[name := str(len(arrays))] = np.asarray(value, order="C")
-        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+        if value.size <= SMALL:
+            shape = value.shape if isinstance(value, np.ndarray) else None
+            return {"small": [value.dtype.str, shape, value.tobytes().hex()]}
+        name = str(len(arrays))
+        arrays[name] = np.asarray(value, order="C")
+        return {"array": name}
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) is list:
@@ -66,6 +80,9 @@ def _decode(value: Any, arrays: Arrays) -> Any:
     match value:
         case {"array": name}:
             return arrays[name]
+        case {"small": [dtype, shape, digits]}:
+            numbers = np.frombuffer(bytearray.fromhex(digits), dtype)
+            return numbers[0] if shape is None else numbers.reshape(shape)
         case {"scalar": name}:
             return arrays[name][()]
         case {"tuple": items}:

@@ -77,9 +77,12 @@ def play_back(
         raise BadInput("Give a number of episodes or of steps, not both.")
     if window and video:
         raise BadInput("Open a window or record a video, not both.")
-    options = {"steps": None if steps is None else whole_number("steps", steps, 1), "sample": sample, "window": window}
+    options = {"steps": None if steps is None else whole_number("steps", steps, 1), "window": window}
     changes: Tree = nest(overrides) | ({} if episodes is None else {"eval_episodes": episodes})
     changes["eval_env_kwargs"] = merge(changes.get("env_kwargs", {}), changes.get("eval_env_kwargs", {}))
+    wanted = changes.pop("eval_sample", None)
+    if wanted is not None and not isinstance(wanted, bool):
+        raise BadInput(f"eval_sample must be true or false, not {wanted!r}.")
     tasks, registry = [], export_registry()
     for index, saved in enumerate(policies):
         values = merge(
@@ -87,7 +90,7 @@ def play_back(
         )
         settings = validate(EVALUATION, values)
         for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
-            if isinstance(value, str) and re.search(r"\(hidden\)|#[0-9a-f]{8}$", value):
+            if isinstance(value, str) and re.search(r"\(hidden[^)]*\)|#[0-9a-f]{8}$", value):
                 raise BadInput(
                     f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
                 )
@@ -96,6 +99,7 @@ def play_back(
             "env": resolve_env(saved.env),
             "registry": registry,
             "settings": settings,
+            "sample": sample or (saved.settings.get("eval_sample", False) if wanted is None else wanted),
             **options,
         }
         encoder = saved.settings.get("encoder", {}).get("module")  # from a file it is only a name
@@ -137,7 +141,7 @@ def _save(saved: Saved, task: Task, rows: list[dict[str, Any]]) -> Path | None:
             path.touch(exist_ok=False)
         except FileExistsError:
             continue
-        write_whole(path, to_csv(rows, rows[0]))
+        write_whole(path, to_csv(rows, {name: None for row in rows for name in row}))
         how = {name: task.kwargs[name] for name in ("seed", "steps", "sample")} | plain(
             dict(task.kwargs["settings"]), redact=True
         )

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.streams import derive_seed
+from benchsuite.data.streams import derive_seed, stream
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.vector import check_finite
+from benchsuite.nn.policy import Policy
 from benchsuite.scheduling import report
 
 Array = NDArray[Any]
@@ -22,7 +23,7 @@ COLUMNS = ("episode", "return", "length", "ending")
 
 def evaluate(
     simulator: Simulator,
-    new_player: Callable[[], Player],
+    new_player: Callable[[Sequence[int]], Player],
     seed: int,
     episodes: Sequence[int],
     step_limit: int,
@@ -31,28 +32,47 @@ def evaluate(
     """A row per episode. Each one runs to its end, so short episodes are not favoured."""
     rows, count = [], len(simulator.envs)
     for first in range(0, len(episodes), count):
-        numbers, player = episodes[first : first + count], new_player()
+        numbers = episodes[first : first + count]
+        player = new_player(numbers)
         active = list(range(len(numbers)))
         observations = simulator.reset(active, [derive_seed(seed, "evaluation episode", number) for number in numbers])
         rewards, returns, length = np.zeros(len(numbers)), np.zeros(len(numbers)), 0
         while active:
             actions = player(observations, rewards)[active]
             reached, rewards[active], terminated, truncated = simulator.step(active, actions.copy())
+            earned = simulator.task_rewards(active, rewards[active])
             length += 1
             check_finite("observation", reached, f"at step {length} of an evaluation episode")
             check_finite("reward", rewards, f"at step {length} of an evaluation episode")
             for row, index in enumerate(active if watch else ()):
-                watch(numbers[index], observations[index].copy(), actions[row], rewards[index], reached[row])  # type: ignore[misc]
+                watch(numbers[index], observations[index].copy(), actions[row], earned[row], reached[row])  # type: ignore[misc]
             observations[active] = reached
-            returns[active] += rewards[active]
+            returns[active] += earned
             truncated = truncated | (length == simulator.time_limit)
             ended = terminated | truncated | (length == (simulator.time_limit or step_limit))
             for row in ended.nonzero()[0].tolist():
                 ending = "terminated" if terminated[row] else "truncated" if truncated[row] else "cut"
-                rows.append(dict(zip(COLUMNS, (numbers[active[row]], float(returns[active[row]]), length, ending))))
+                cells = numbers[active[row]], float(returns[active[row]]), length, ending
+                info = {f"info/{name}": value for name, value in simulator.last_numbers(row).items()}
+                rows.append(dict(zip(COLUMNS, cells)) | info)
             active = [index for index, over in zip(active, ended) if not over]
             report()
     return sorted(rows, key=lambda row: row["episode"])
+
+
+def players_of(policy: Policy, seed: int, sample: bool) -> Callable[[Sequence[int]], Player]:
+    """Each episode has its own noise, so that it is the same whichever others are played beside it."""
+
+    def new_player(episodes: Sequence[int]) -> Player:
+        return policy.player([stream(seed, "evaluation actions", number) for number in episodes] if sample else None)
+
+    return new_player
+
+
+def doubts_about_limit(rows: Sequence[dict[str, Any]], limit: int | None) -> list[str]:
+    if limit and any(row["ending"] == "truncated" and row["length"] < limit for row in rows):
+        return [f"The env itself truncated episodes before max_episode_steps={limit}, which replaces only a TimeLimit."]
+    return []
 
 
 def columns_of(rows: Sequence[dict[str, Any]]) -> list[str]:

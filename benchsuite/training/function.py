@@ -13,7 +13,7 @@ from gymnasium.wrappers import TimeLimit
 
 from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
-from benchsuite.envs.source import Env
+from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.budget import most_steps
 from benchsuite.experiment.trees import dotted
@@ -95,7 +95,9 @@ class RunContext:
             def play(observations: Array, _: Array) -> Array:
                 return np.asarray(policy(simulator.observations.unflatten(observations[0])))[None]
 
-            return evaluate(simulator, lambda: play, self.seed, range(settings.eval_episodes), settings.eval_step_limit)
+            return evaluate(
+                simulator, lambda episodes: play, self.seed, range(settings.eval_episodes), settings.eval_step_limit
+            )
 
 
 def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) -> Ending:

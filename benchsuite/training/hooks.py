@@ -8,11 +8,18 @@ from typing import Any
 from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import Callback, RunView
 from benchsuite.runs.progress import FIRST_COLUMNS
+from benchsuite.training.users_state import UsersState, refuse_unsaved
 
 
 class Hooks:
     def __init__(self, callbacks: Iterable[Callback], view: RunView) -> None:
         self.callbacks, self.view = copy.deepcopy(list(callbacks)), view
+        # By class and count, since watching callbacks may come and go between attempts.
+        names = [type(callback).__name__ for callback in self.callbacks]
+        self.states = {
+            f"{name}{names[:index].count(name)}": UsersState(callback, foreign={"run": view, "settings": view.settings})
+            for index, (name, callback) in enumerate(zip(names, self.callbacks))
+        }
 
     def call(self, hook: str, *arguments: Any) -> None:
         for callback in self.callbacks:
@@ -28,14 +35,34 @@ class Hooks:
         self.view.logged.clear()
         return metrics
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: callback.state_dict() for name, callback in self._named().items()}
+    def start(self, checkpoint: dict[str, Any] | None) -> list[str]:
+        """Restore the callbacks, and call `on_run_start`. Returns the lost state of those that affect results."""
+        saved = checkpoint.get("held_by_callbacks", {}) if checkpoint else {}
+        lost = []
+        for name, state in self.states.items():
+            if name in saved:
+                state.tended |= set(saved[name]["remade"])
+                missing = state.restore(saved[name])
+                lost += missing if state.owner.affects_results else []
+            elif checkpoint and name in checkpoint.get("callbacks", {}):
+                state.restore_public(checkpoint["callbacks"][name])
+        affecting = [state for state in self.states.values() if state.owner.affects_results]
+        before = [(dict(vars(state.owner)), state.holdings.checksums()) for state in affecting]
+        self.call("on_run_start")
+        for state, (values, checksums) in zip(affecting, before):
+            remade = {name for name, value in vars(state.owner).items() if value is not values.get(name)}
+            unsavable = state.capture()["unsaved"].keys()
+            state.tended |= remade & unsavable  # such as a client, which the next start opens again
+            if checkpoint:
+                changed = (name for name, value in state.holdings.checksums().items() if value != checksums.get(name))
+                lost += [
+                    f"{state.holdings.name}.{name}, which on_run_start set again"
+                    for name in changed
+                    if name not in unsavable
+                ]
+            else:
+                refuse_unsaved(state.unsaved())
+        return lost
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, callback in self._named().items():
-            callback.load_state_dict(state.get(name, {}))
-
-    def _named(self) -> dict[str, Callback]:
-        """By class and count, since watching callbacks may come and go between attempts."""
-        names = [type(callback).__name__ for callback in self.callbacks]
-        return {f"{name}{names[:index].count(name)}": self.callbacks[index] for index, name in enumerate(names)}
+    def capture(self) -> dict[str, Any]:
+        return {name: state.capture() | {"remade": sorted(state.tended)} for name, state in self.states.items()}

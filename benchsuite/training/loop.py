@@ -1,6 +1,8 @@
 """The one training loop."""
 
+import math
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,21 +13,27 @@ import numpy as np
 from benchsuite.algorithms.base import Algorithm, Setup
 from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
+from benchsuite.envs.restoring import is_replayable
+from benchsuite.envs.statistics import install
 from benchsuite.envs.vector import VectorEnv
+from benchsuite.envs.wrappers import doubts_about_scores
 from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import RunView
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
-from benchsuite.nn.tracing import note
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
 from benchsuite.scheduling import report
 from benchsuite.training.checkpoints import Checkpoints
-from benchsuite.training.evaluation import evaluate, mean_return
+from benchsuite.training.evaluation import doubts_about_limit, evaluate, mean_return, players_of
 from benchsuite.training.hooks import Hooks
-from benchsuite.training.randomness import seed_globals
+from benchsuite.training.infos import doubts_about, episode_means
+from benchsuite.training.randomness import same_on_all_ranks, seed_globals
+from benchsuite.training.resuming import RunState
+from benchsuite.training.snapshots import Snapshots
+from benchsuite.training.wrapper_statistics import WrapperStatistics
 
 
 class Ending(NamedTuple):
@@ -45,18 +53,17 @@ class Trainer:
         self.variant, self.seed, self.ranks, self.run = variant, seed, ranks, run
         self.settings = settings = variant.settings
         self.leads = ranks.rank == 0
+        self.noted: set[str] = set()
         seed_globals(seed, ranks.rank, 0)
-        simulator = make_simulator(
-            variant.code.env, ranks.local_envs, settings.env_kwargs, settings.max_episode_steps, settings.fast_envs
-        )
-        self.envs = VectorEnv(simulator, seed, ranks.envs.start, ranks.num_envs, settings.log_info)
-        target = variant.code.algorithm.target
-        kind = resolve_name(target) if isinstance(target, str) else target
-        self.algorithm: Algorithm = kind(Setup(settings, simulator.observations, simulator.actions, ranks, seed))
+        self.start_from = self.read_start()
+        self.envs = self.make_envs()
+        self.algorithm = self.make_algorithm()
         self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs)
         self.hooks = Hooks(
             variant.code.callbacks if self.leads else (), RunView(run.path, seed, dotted(variant.recorded))
         )
+        self.state = RunState(self.algorithm, self.envs, self.hooks, run)
+        self.snapshots = Snapshots(verified=self.state.needs_proof)
         self.record: dict[str, Any] = {
             "epoch": 0,
             "wall_time": 0.0,
@@ -64,14 +71,41 @@ class Trainer:
             "stop_reason": None,
             "evaluation": [],
         }
-        self.unsaved: dict[str, Any] | None = None  # the last finished epoch, kept in case the run is stopped
+
+    def read_start(self) -> dict[str, Any] | None:
+        """What `init_from` names, if it is as it was compiled. A run with a checkpoint can do without."""
+        if not self.settings.init_from:
+            return None
+        path = Path(self.settings.init_from)
+        is_there = path.exists() and file_digest(path) == self.variant.start_digest
+        return archive.load(path) if is_there else None
+
+    def make_envs(self) -> VectorEnv:
+        settings, source, ranks = self.settings, self.variant.code.env, self.ranks
+        arguments = settings.env_kwargs, settings.max_episode_steps
+        simulator = make_simulator(source, ranks.local_envs, *arguments, settings.fast_envs)
+        self.statistics = WrapperStatistics(simulator.envs, lambda: source.make(*arguments)[0], ranks)
+        for env in simulator.envs if self.start_from else ():
+            assert self.start_from is not None
+            install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
+        is_known = source.is_stock and is_replayable(simulator.envs[0])
+        return VectorEnv(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
+
+    def make_algorithm(self) -> Algorithm:
+        target, simulator = self.variant.code.algorithm.target, self.envs.simulator
+        kind = resolve_name(target) if isinstance(target, str) else target
+        with same_on_all_ranks(self.ranks):  # for the weights of a user's own modules
+            algorithm: Algorithm = kind(
+                Setup(self.settings, simulator.observations, simulator.actions, self.ranks, self.seed)
+            )
+        return algorithm
 
     def train(self, pause_at: int | None) -> Ending:
         with closing(self.envs.simulator):
             self.resume()
             self.started, last_saved = time.perf_counter() - self.record["wall_time"], time.perf_counter()
+            self.pause_at = pause_at
             try:
-                self.hooks.call("on_run_start")
                 while not self.record["stop_reason"]:
                     if pause_at and self.record["epoch"] >= pause_at:
                         self.save_checkpoint()
@@ -88,6 +122,10 @@ class Trainer:
             self.run.check_claim()
             archive.save(self.run.policy_file, self.weights())
             self.checkpoints.drop_segments()
+            self.add_notes(
+                f"{name} never changed, though a loss depends on it. Its optimizer needs a backward pass of its own."
+                for name in self.algorithm.ownership.never_trained()[:1]
+            )
             self.hooks.call("on_run_end", mean_return(self.record["evaluation"]))
         return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])
 
@@ -115,13 +153,21 @@ class Trainer:
             row["train/return"], row["train/length"] = np.mean([episode[2:4] for episode in episodes], 0).tolist()
         for episode in episodes if self.hooks.callbacks else ():
             self.hooks.call("on_episode_end", episode)
+        infos = [episode.info for episode in episodes]
+        row |= episode_means(infos, settings.log_info, "info/")
+        self.add_notes(doubts_about(infos, settings.log_info))
         for name, (total, count) in zip(settings.log_info, self.ranks.sum(envs.take_info_sums())):
-            row[f"info/{name}"] = float(total / count) if count else None
+            row[f"info_per_step/{name}"] = float(total / count) if count else None
+        if self.state.needs_proof:
+            self.snapshots.followed_by(self.state.outcome(episodes))
         row |= {"train/episodes": len(episodes), "time/steps_per_second": settings.epoch_steps / (learnt - began)}
         self.end_epoch(row | {"time/act": acting, "time/env": stepping, "time/update": learning})
 
     def end_epoch(self, row: dict[str, Any]) -> None:
         settings, epoch = self.settings, row["epoch"]
+        if epoch.bit_count() == 1:  # ever more rarely, since it makes envs
+            self.statistics.examine()
+        self.algorithm.policy.wrapper_statistics = self.statistics.gather()
         evaluation = self.evaluate(row) if settings.eval_every and epoch % settings.eval_every == 0 else []
         stop_reason = self.ranks.first(self.stop_reason(row))
         evaluation = evaluation or (self.evaluate(row) if stop_reason else [])
@@ -138,12 +184,16 @@ class Trainer:
         }
         if self.algorithm.segment_epochs and not stop_reason:
             self.checkpoints.save_segment(epoch, self.ranks.rank, self.algorithm.segment())
-        states = self.ranks.gather({"algorithm": self.algorithm.state_dict(), "envs": self.envs.state_dict()})
+        must_save = stop_reason or settings.checkpoint_every == 0 or epoch + 1 >= (self.pause_at or math.inf)
+        snapshot = None
+        if self.ranks.first(bool(must_save) or self.snapshots.due):
+            with self.snapshots.timed():
+                snapshot = {**self.record, **self.weights(), **self.state.capture()}
         if self.leads:
-            snapshot = {**self.record, **self.weights(), "ranks": states, "callbacks": self.hooks.state_dict()}
             # In this order a stop at any moment is safe: resuming drops the rows that are past the checkpoint.
             self.progress.add(row)
-            self.unsaved = snapshot
+            if snapshot:
+                self.snapshots.keep(snapshot)
             report(steps=row["steps"], train_return=row.get("train/return"), speed=row["time/steps_per_second"])
 
     def stop_reason(self, row: dict[str, Any]) -> str | None:
@@ -161,14 +211,23 @@ class Trainer:
 
     def evaluate(self, row: dict[str, Any]) -> list[dict[str, Any]]:
         """Score the policy on new envs, so that nothing carries over between evaluations, and note it in `row`."""
-        settings, ranks, rows = self.settings, self.ranks, []
+        settings, ranks, policy, rows = self.settings, self.ranks, self.algorithm.policy, []
+        if row["epoch"] >= settings.epochs or not settings.eval_every:
+            self.statistics.examine()
+            policy.wrapper_statistics = self.statistics.gather()
         if episodes := range(ranks.rank, settings.eval_episodes, ranks.size):
             count = min(len(episodes), ranks.local_envs)
             arguments = self.variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
             with closing(make_simulator(self.variant.code.env, count, *arguments)) as simulator:
-                rows = evaluate(simulator, self.algorithm.policy.player, self.seed, episodes, settings.eval_step_limit)
+                for env in simulator.envs:
+                    install(policy.wrapper_statistics, env)
+                players = players_of(policy, self.seed, settings.eval_sample)
+                rows = evaluate(simulator, players, self.seed, episodes, settings.eval_step_limit)
         rows = sorted((item for part in ranks.all(rows) for item in part), key=lambda item: item["episode"])
         row["eval/return"] = mean_return(rows)
+        row |= episode_means(rows, [f"info/{name}" for name in settings.log_info], "eval/")
+        self.add_notes(self.statistics.doubts.values())
+        self.add_notes(doubts_about_limit(rows, settings.max_episode_steps))
         if self.leads and (self.record["best"] is None or row["eval/return"] > self.record["best"]):
             self.checkpoints.save_best({"epoch": row["epoch"], "score": row["eval/return"], **self.weights()})
             self.record["best"] = row["eval/return"]
@@ -178,45 +237,37 @@ class Trainer:
         """What `load_policy` and `init_from` read."""
         return {"policy": self.algorithm.policy.export(), "networks": self.algorithm.other_networks()}
 
+    def add_notes(self, notes: Iterable[str]) -> None:
+        for text in notes if self.leads else ():
+            if text not in self.noted:
+                self.noted.add(text)
+                self.run.add_note(text)
+
     def save_checkpoint(self) -> None:
-        if self.unsaved:
+        if self.snapshots.unsaved:
             self.progress.sync()
-            self.checkpoints.save(self.unsaved)
-            self.unsaved = None
+            self.checkpoints.save(self.snapshots.unsaved | {"outside": self.state.surroundings.changed()})
+            self.snapshots.unsaved = None
 
     def resume(self) -> None:
         checkpoint = self.ranks.first(self.checkpoints.newest() if self.leads else None)
         if checkpoint:
-            if len(checkpoint["ranks"]) != self.ranks.size:
-                raise BadInput(
-                    f"This run was started with {len(checkpoint['ranks'])} ranks. Compile again, and it will keep them."
-                )
             self.record = {name: checkpoint[name] for name in self.record}
-            self.hooks.load_state_dict(checkpoint["callbacks"])
-            state = checkpoint["ranks"][self.ranks.rank]
-            self.algorithm.load_state_dict(state["algorithm"])
-            if not checkpoint["stop_reason"]:
-                self.carry_on(state["envs"])
-        elif self.settings.init_from:
-            if file_digest(path := Path(self.settings.init_from)) != self.variant.start_digest:
-                raise BadInput(f"{path}, which init_from names, has changed since compile(). Compile again.")
-            start = archive.load(path)
-            self.algorithm.take_weights(start["policy"]["state"], start["networks"])
+            self.state.restore(checkpoint, self.checkpoints)
+            self.statistics.carry_too(self.algorithm.policy.wrapper_statistics)
+        else:
+            self.state.refuse_unsavable()
+            if self.start_from:
+                self.algorithm.take_weights(self.start_from["policy"], self.start_from["networks"])
+            elif self.settings.init_from:
+                raise BadInput(
+                    f"{self.settings.init_from}, which init_from names, has changed since compile(). Compile again."
+                )
+        self.start_from = None
         if self.leads:
             hyperparameters = dotted(self.variant.recorded) | {"seed": self.seed}
             self.progress = Progress(
                 self.run, self.record["epoch"], hyperparameters if self.settings.tensorboard else None
             )
-
-    def carry_on(self, envs: dict[str, Any]) -> None:
-        for segment in self.checkpoints.segments(self.record["epoch"], self.ranks.rank):
-            self.algorithm.load_segment(segment)
-        self.algorithm.forget_episodes(lost := self.envs.load_state_dict(envs))
-        if (count := sum(self.ranks.all(len(lost)))) and self.leads:
-            note(
-                "The env is not repeatable: "
-                f"{count} open episodes start again, so this run differs from an undisturbed one."
-            )
-            self.run.update_status(
-                exact_resume=False, restarted_episodes=self.run.recorded_status().get("restarted_episodes", 0) + count
-            )
+        self.add_notes(doubts_about_scores(self.envs.simulator.envs[0]))
+        self.state.flag_lost(self.hooks.start(checkpoint))

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.data.streams import stream
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource, import_registry
+from benchsuite.envs.statistics import install
 from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
-from benchsuite.nn.policy import load_policy
-from benchsuite.training.evaluation import Array, evaluate
+from benchsuite.nn.policy import read_policy
+from benchsuite.training.evaluation import Array, evaluate, players_of
 from benchsuite.training.randomness import seed_globals
 
 VIDEO_RATE = 30  # frames per second, at most
@@ -77,7 +77,7 @@ def play_back(
     """A row per episode: `settings.eval_episodes` of them, or as many as `steps` allow."""
     import_registry(registry)
     seed_globals(seed, 0, 0)
-    policy = load_policy(source, encoder)
+    policy = read_policy(source, encoder)
     kwargs = merge(
         settings.env_kwargs,
         settings.eval_env_kwargs,
@@ -92,6 +92,8 @@ def play_back(
             f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "
             f"{env.name}."
         )
+    for made in simulator.envs:
+        install(policy.wrapper_statistics, made)
     rate = simulator.envs[0].metadata.get("render_fps") or VIDEO_RATE
     stride = max(1, round(rate / VIDEO_RATE))
     writer = _open_video(video, rate / stride) if video else None
@@ -104,13 +106,13 @@ def play_back(
         stride,
         1 / rate if window and "bullet" in (env.family or "") else 0,
     )
-    generator, rows = stream(seed, "playback") if sample else None, []
+    rows = []
     with closing(simulator):
         try:
             for episodes in ([number] for number in count()) if steps else [range(settings.eval_episodes)]:
                 rows += evaluate(
                     simulator,
-                    lambda: policy.player(generator),
+                    players_of(policy, seed, sample),
                     seed,
                     episodes,
                     settings.eval_step_limit,

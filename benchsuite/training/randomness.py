@@ -1,10 +1,13 @@
 """Seed the global generators, which a user's env, loss or training function may draw from."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from benchsuite.data.ranks import Ranks
 from benchsuite.data.streams import derive_seed
 
 
@@ -16,3 +19,13 @@ def seed_globals(seed: int, rank: int, epoch: int) -> None:
     torch.default_generator.manual_seed(derived)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(derived)
+
+
+@contextmanager
+def same_on_all_ranks(ranks: Ranks) -> Iterator[None]:
+    """Within it, torch draws on each rank what it draws on rank 0."""
+    own = torch.get_rng_state()
+    torch.set_rng_state(torch.from_numpy(ranks.first(own.numpy())))
+    yield
+    if ranks.rank:
+        torch.set_rng_state(own)

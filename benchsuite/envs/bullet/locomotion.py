@@ -12,7 +12,7 @@ import pybullet
 from numpy.typing import NDArray
 
 from benchsuite.envs.simulator import Result, Simulator
-from benchsuite.envs.source import Env
+from benchsuite.envs.wrappers import Env
 
 TARGET_X = 1000.0
 Array = NDArray[Any]

@@ -9,7 +9,7 @@ import pybullet
 from numpy.typing import NDArray
 
 from benchsuite.envs.simulator import Result, Simulator
-from benchsuite.envs.source import Env
+from benchsuite.envs.wrappers import Env
 
 Array = NDArray[Any]
 TORQUE = 0.05

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.nn.tracing.fused import fused_kernel
+from benchsuite.nn.tracing.guards import Guards
 from benchsuite.nn.tracing.kernels import KERNELS, assign
+from benchsuite.nn.tracing.purity import record_pure
 from benchsuite.nn.tracing.recording import Operation, Recording, Untraceable, Window, record
 
 Program = Callable[[], NDArray[Any]]
@@ -27,14 +29,42 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
         return torch.from_numpy(array).clone().numpy()
 
 
-def make_program(function: Callable[[], Tensor], traced: bool = True) -> Program:
-    """`function` as a replayed graph where that is possible, else run eagerly."""
-    if traced:
-        try:
-            return replay(record(function))
-        except Untraceable as reason:
-            note(f"A part of this run is not traced, because {reason}. It runs eagerly.", topic="untraced")
-    return lambda: function().detach().cpu().numpy()
+def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool = True) -> Program:
+    """`function` as a replayed graph where that is possible, else run eagerly.
+
+    Only a function that no code of a user's can enter or alter may go without being `checked`.
+    """
+    if not traced:
+        return lambda: function().detach().cpu().numpy()
+    try:
+        return _Guarded(function) if checked else replay(record(function))
+    except Untraceable as reason:
+        return _untraced(function, reason)
+
+
+def _untraced(function: Callable[[], Tensor], reason: Untraceable) -> Program:
+    note(f"A part of this run is not traced, because {reason}. It runs eagerly.", topic="untraced")
+    return make_program(function, traced=False)
+
+
+class _Guarded:
+    """A program that is recorded again whenever a Python value that it read has changed."""
+
+    def __init__(self, function: Callable[[], Tensor]) -> None:
+        self.function = function
+        self.trace()
+
+    def trace(self) -> None:
+        recording, self.guards = record_pure(self.function)
+        self.program = replay(recording)
+
+    def __call__(self) -> NDArray[Any]:
+        if not self.guards.hold():
+            try:
+                self.trace()
+            except Untraceable as reason:
+                self.program, self.guards = _untraced(self.function, reason), Guards()
+        return self.program()
 
 
 _told: set[str] = set()

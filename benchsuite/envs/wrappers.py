@@ -1,0 +1,98 @@
+"""What a user's stack of wrappers means for time limits and scores."""
+
+import sys
+from typing import Any, SupportsFloat
+
+import gymnasium
+from gymnasium.wrappers import TimeAwareObservation
+
+Env = gymnasium.Env[Any, Any]
+
+# By name, since other libraries have their own.
+LEARNING_AIDS = {"NormalizeReward", "ClipReward", "ClipRewardEnv"}  # they change rewards, but not the task
+RECORDERS = {"RecordEpisodeStatistics", "Monitor"}  # they mark where the user measures returns
+
+
+def layers(env: Any) -> list[Any]:
+    """From the outermost wrapper to the env itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def all_layers(env: Any) -> list[Any]:
+    """Also the wrappers that an env keeps inside, as one for the old `gym` does."""
+    inner = getattr(env, "__dict__", {}).get("env")
+    return [env, *all_layers(inner)] if hasattr(inner, "step") and inner is not env else [env]
+
+
+def is_a(layer: Any, names: set[str]) -> bool:
+    return any(kind.__name__ in names for kind in type(layer).__mro__)
+
+
+def is_stock(layer: Any) -> bool:
+    return type(layer).__module__.startswith(("gymnasium.", "benchsuite."))
+
+
+def lift_time_limits(env: Env, limit: int) -> None:
+    """Switch off those that lie under other wrappers, since the caller counts steps."""
+    for layer in all_layers(env):
+        if is_a(layer, {"TimeLimit"}):
+            layer._max_episode_steps = sys.maxsize
+        elif isinstance(layer, TimeAwareObservation):
+            layer.max_timesteps = limit
+
+
+class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Adds up the task's rewards, beneath the wrappers that change them for learning."""
+
+    total = 0.0
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        result = self.env.step(action)
+        reward: Any = result[1]
+        self.total = self.total + reward
+        return result
+
+    def take(self) -> float:
+        total, self.total = self.total, 0.0
+        return total
+
+
+def insert_meter(env: Env) -> None:
+    """Beneath the innermost learning aid, or recorder with something above it that may change rewards."""
+    place, may_change = None, False
+    for layer in layers(env)[:-1]:
+        if is_a(layer, LEARNING_AIDS) or (may_change and is_a(layer, RECORDERS)):
+            place = layer
+        may_change = may_change or _changes_rewards(layer) or not is_stock(layer)
+    if place is not None and meter_of(env) is None:
+        place.env = RewardMeter(place.env)
+
+
+def meter_of(env: Env) -> RewardMeter | None:
+    return next((layer for layer in layers(env) if isinstance(layer, RewardMeter)), None)
+
+
+def _changes_rewards(layer: Any) -> bool:
+    return isinstance(layer, gymnasium.RewardWrapper) or is_a(layer, LEARNING_AIDS)
+
+
+def doubts_about_scores(env: Env) -> list[str]:
+    """A wrapper may be part of the task or an aid to learning, and only the user knows. These say how it was read."""
+    meter, doubts = meter_of(env), []
+    for layer in layers(meter or env):
+        name = type(layer).__name__
+        if isinstance(layer, gymnasium.RewardWrapper):
+            doubts.append(
+                f"Returns are those that {name} gives. If it only helps learning, put RecordEpisodeStatistics "
+                "beneath it, and returns are measured there."
+            )
+    for layer in layers(env):
+        if is_a(layer, {"EpisodicLifeEnv"}):
+            doubts.append("Returns are those of one life, since EpisodicLifeEnv ends episodes, in evaluation too.")
+    above = layers(env)[: layers(env).index(meter)] if meter else []
+    if above and is_a(above[-1], RECORDERS) and (own := [layer for layer in above[:-1] if not is_stock(layer)]):
+        doubts.append(
+            f"Returns are measured at {type(above[-1]).__name__}, so they leave out what {type(own[-1]).__name__} "
+            "does to rewards. If that is part of the task, put the recorder above it."
+        )
+    return doubts

@@ -1,0 +1,176 @@
+"""The Python values that a recorded call could have read. While they stay, the next call does the same."""
+
+import builtins
+import functools
+import inspect
+import math
+import operator
+import pathlib
+import types
+from collections import deque, namedtuple
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchsuite.data.holdings.kinds import is_transparent
+from benchsuite.nn.tracing.recording import Untraceable
+
+LONGEST_CONTAINER = 1000  # items; comparing more before each call would cost what tracing saves
+
+CONSTANTS = (
+    type(None), bool, int, float, complex, str, bytes, range, slice, type(...), type(NotImplemented), pathlib.PurePath,
+    np.generic, np.dtype, np.ufunc, type(np.mean), torch.dtype, torch.device, torch.memory_format, torch.layout,
+    property, type(namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
+)  # fmt: skip
+PURE_BUILTINS = frozenset(
+    getattr(builtins, name)
+    for name in (
+        "abs", "all", "any", "bool", "callable", "dict", "divmod", "enumerate", "filter", "float", "frozenset", "int",
+        "isinstance", "len", "list", "map", "max", "min", "pow", "range", "reversed", "round", "set", "slice", "sorted",
+        "str", "sum", "super", "tuple", "type", "zip",
+    )
+) | {functools.reduce}  # fmt: skip
+PURE_OPERATORS = frozenset({operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.matmul})
+MUTATORS = frozenset({
+    "add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "popleft", "remove",
+    "reverse", "rotate", "setdefault", "sort", "update",
+})  # fmt: skip
+
+
+class Live:
+    """Its attributes are tensors that a program reads afresh at each call."""
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._readers: list[Callable[[], Any]] = []
+        self._values: list[Any] = []
+        self._views: list[Any] = []  # of containers
+        self._lengths: list[int] = []
+        self._namespaces: list[Any] = []  # of which only the number of names matters
+        self._sizes: list[int] = []
+        self._items: list[Any] = []
+        self._tensors: list[Tensor] = []
+        self._memory: list[tuple[int, bool]] = []
+        self._guarded: dict[Any, Any] = {}
+        self._followed: dict[tuple[int, frozenset[str], bool], Any] = {}
+
+    def hold(self) -> bool:
+        return (
+            all(map(operator.is_, map(operator.call, self._readers), self._values))
+            and list(map(len, self._views)) == self._lengths
+            and list(map(len, self._namespaces)) == self._sizes
+            and all(map(operator.is_, chain.from_iterable(self._views), self._items))
+            and [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._tensors] == self._memory
+        )
+
+    def follow(self, value: Any, path: str, names: frozenset[str], strict: bool) -> None:
+        """Guard all that code can reach from `value`, if it knows only these attribute `names`.
+
+        If `strict`, what can't be guarded raises Untraceable.
+        """
+        if isinstance(value, (*CONSTANTS, Live)) or (id(value), names, strict) in self._followed:
+            return
+        self._followed[id(value), names, strict] = value
+        for part_path, part in self._parts(value, path, names, strict):
+            self.follow(part, part_path, names, strict)
+
+    def entry(self, namespace: Any, name: str) -> Any:
+        """Guard what a name means in a namespace, or that it means nothing."""
+        return self._read((id(namespace), name), functools.partial(namespace.get, name))
+
+    def _parts(self, value: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
+        is_python = True
+        if isinstance(value, Tensor):
+            self._tensor(value)
+        elif isinstance(value, list | tuple | set | frozenset | dict | deque):
+            yield from self._contents(value, path, names, strict)
+        elif isinstance(value, types.FunctionType):
+            for cell in value.__closure__ or ():
+                if cell != types.CellType():  # it is not empty
+                    self._read(id(cell), functools.partial(getattr, cell, "cell_contents"))
+        elif isinstance(value, types.MethodType | staticmethod | classmethod):
+            yield path, value.__func__
+        elif isinstance(value, functools.partial):
+            yield from ((path, part) for part in (value.func, value.args, value.keywords))
+        elif isinstance(value, type):
+            is_python = is_transparent(value) or inspect.isfunction(value.__new__) or issubclass(value, tuple)
+        elif not isinstance(value, types.ModuleType):
+            is_python = is_transparent(type(value)) or inspect.isfunction(type(value).__new__)
+        if is_python:
+            yield from self._attributes(value, path, names, strict)
+        elif strict and not _is_pure(value):
+            raise Untraceable(f"it uses {path}, which may give something else at each call")
+
+    def _attributes(self, value: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
+        is_class = isinstance(value, type)
+        classes = value.__mro__ if is_class else type(value).__mro__
+        own = None if is_class else getattr(value, "__dict__", None)
+        namespaces = [vars(kind) for kind in classes if kind is not object and _is_users_to_change(kind)]
+        if own is not None:
+            namespaces.insert(0, own)
+            if not isinstance(value, types.ModuleType | types.FunctionType | Tensor) and self._is_new(id(own), own):
+                self._namespaces.append(own)  # a new attribute may hide the class's, or end an AttributeError
+                self._sizes.append(len(own))
+        for namespace in namespaces:
+            for name in names & namespace.keys():
+                part = namespace[name]
+                if isinstance(part, np.ndarray) and not strict:  # trusted code reads none; the name is a coincidence
+                    continue
+                if inspect.ismemberdescriptor(part):
+                    part = self._read((id(value), name), functools.partial(getattr, value, name, None))
+                    part = None if is_class else part
+                elif namespace is own or not inspect.isfunction(part):
+                    self.entry(namespace, name)
+                if not inspect.isgetsetdescriptor(part):
+                    yield f"{path}.{name}", part
+
+    def _contents(self, container: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
+        if strict and any(hasattr(container, name) for name in names & MUTATORS):
+            raise Untraceable(f"it may change {path}")
+        views: list[Any] = [container.keys(), container.values()] if isinstance(container, dict) else [container]
+        if not isinstance(container, tuple | frozenset) and self._is_new(("contents", id(container)), container):
+            if strict and len(container) > LONGEST_CONTAINER:
+                raise Untraceable(f"it reads {path}, which is too long to watch")
+            for view in views if container else views[:1]:
+                self._views.append(view)
+                self._lengths.append(len(view))
+                self._items += view
+        yield from ((f"{path}[...]", item) for item in list(chain(*views)))
+
+    def _tensor(self, tensor: Tensor) -> None:
+        with torch._C.DisableTorchFunction():
+            if tensor.grad_fn is None and self._is_new(id(tensor), tensor):
+                self._tensors.append(tensor)
+                self._memory.append((tensor.data_ptr(), tensor.requires_grad))
+
+    def _read(self, key: Any, reader: Callable[[], Any]) -> Any:
+        value = reader()
+        if self._is_new(key, reader):
+            self._readers.append(reader)
+            self._values.append(value)
+        return value
+
+    def _is_new(self, key: Any, keep_alive: Any) -> bool:
+        is_new = key not in self._guarded
+        self._guarded.setdefault(key, keep_alive)
+        return is_new
+
+
+def _is_users_to_change(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] not in ("builtins", "collections", "torch", "pydantic", "typing", "abc")
+
+
+def _is_pure(value: Any) -> bool:
+    """Of a class or function that is written in C. What torch's do is recorded."""
+    if isinstance(value, type) and issubclass(value, BaseException | np.generic):
+        return True
+    if not isinstance(value, type | types.BuiltinFunctionType):
+        return False
+    package = (value.__module__ or "").partition(".")[0]
+    is_torchs = package == "torch" and value is not torch.Generator
+    return is_torchs or getattr(value, "__self__", None) is math or value in PURE_BUILTINS | PURE_OPERATORS

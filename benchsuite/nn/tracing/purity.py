@@ -1,0 +1,135 @@
+"""Show that a call is a pure function of its tensors and of Python values that can be guarded.
+
+Each Python function that the call enters is examined before its first instruction. It must change nothing, and all
+that its names can reach must be a tensor, a guarded value, Python code or a known pure function. By induction the next
+call then takes the same path. An impure function is stopped before it has had any effect.
+"""
+
+import dis
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from types import CodeType, FrameType
+from typing import Any
+
+from torch import Tensor
+
+from benchsuite.envs.installed import is_installed
+from benchsuite.nn.tracing.guards import Guards, Live
+from benchsuite.nn.tracing.recording import Recording, Untraceable, record
+
+# These compute on tensors and nothing else. What they read of their objects is guarded all the same.
+NETWORKS = (
+    "torch.nn.", "benchsuite.nn.actors", "benchsuite.nn.distributions", "benchsuite.nn.encoders",
+    "benchsuite.nn.layers", "benchsuite.nn.networks", "benchsuite.nn.streams",
+)  # fmt: skip
+TRUSTED = (
+    *NETWORKS, "torch._jit_internal", "torch._tensor", "torch._VF", "torch.autograd", "torch.distributions",
+    "torch.functional", "torch.overrides", "torch.utils._contextlib", "benchsuite.envs.spaces",
+)  # fmt: skip
+BYSTANDERS = ("benchsuite.nn.tracing", "benchsuite.scheduling")  # the recorder, and signal handlers
+LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", *sys.stdlib_module_names})
+
+EFFECTS = frozenset({"STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})
+BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setattr__", "__setitem__"})
+CONSTRUCTORS = ("__init__", "__post_init__")
+
+
+def record_pure(function: Callable[[], Tensor]) -> tuple[Recording, Guards]:
+    """What `function` does for as long as the guards hold. Raises Untraceable if that can't be shown."""
+    examiner, previous = _Examiner(), sys.gettrace()
+
+    def examined() -> Tensor:
+        collects = gc.isenabled()
+        gc.disable()  # finalisers would look like calls that the function makes
+        sys.settrace(examiner.entered)
+        try:
+            return function()
+        finally:
+            sys.settrace(previous)
+            if collects:
+                gc.enable()
+
+    recording = record(examined)
+    if not examiner.guards.hold():
+        raise Untraceable("it changes Python state")
+    for owner, code in examiner.methods.values():
+        texts = {text for text in code.co_consts if isinstance(text, str)}  # torch's modules use `getattr`
+        examiner.guards.follow(owner, "self", _names(code) | texts, strict=False)
+    return recording, examiner.guards
+
+
+class _Examiner:
+    def __init__(self) -> None:
+        self.guards = Guards()
+        self.examined: set[FrameType | None] = set()
+        self.methods: dict[tuple[int, CodeType], tuple[Any, CodeType]] = {}  # the trusted ones that ran
+
+    def entered(self, frame: FrameType, event: str, argument: Any) -> Any:
+        module, code = frame.f_globals.get("__name__") or "", frame.f_code
+        owner = frame.f_locals.get("self")
+        if module.startswith(BYSTANDERS) or isinstance(owner, Live):
+            return None
+        caller_is_examined = frame.f_back in self.examined
+        is_library = module.partition(".")[0] in LIBRARIES and is_installed(module)
+        if not is_library or (caller_is_examined and not module.startswith(TRUSTED)):
+            self.examine(frame)
+        elif owner is not None and module.startswith((*NETWORKS, "benchsuite.algorithms")):
+            self.methods[id(owner), code] = owner, code
+        frame.f_trace_lines = False
+        return self.returning if caller_is_examined else None
+
+    def examine(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if effect := _effect(code):
+            raise Untraceable(f"{code.co_qualname} {effect}")
+        self.examined.add(frame)
+        for name in _globals(code):
+            value = self.guards.entry(frame.f_globals, name)
+            value = value if name in frame.f_globals else frame.f_builtins.get(name)
+            self.guards.follow(value, name, _names(code), strict=True)
+        for name, value in list(frame.f_locals.items()):
+            is_being_built = code.co_name in CONSTRUCTORS and name == code.co_varnames[0]
+            if name in code.co_freevars:
+                self.guards.follow(value, name, _names(code), strict=True)
+            elif is_being_built:
+                self.guards.follow(type(value), name, _names(code), strict=True)
+            else:
+                self.hand_over(value, name, code)
+
+    def returning(self, frame: FrameType, event: str, value: Any) -> Any:
+        if event == "return" and frame.f_code.co_name != "__new__":
+            assert frame.f_back is not None
+            self.hand_over(value, f"the result of {frame.f_code.co_qualname}", frame.f_back.f_code)
+        return self.returning
+
+    def hand_over(self, value: Any, path: str, code: CodeType) -> None:
+        # An iterator that is handed over was made within the call. One that lasts is met where it is kept.
+        if not isinstance(value, Iterator):
+            self.guards.follow(value, path, _names(code), strict=True)
+
+
+@cache
+def _names(code: CodeType) -> frozenset[str]:
+    """The attributes that it can read. Its own name leads to its closure."""
+    return frozenset({*code.co_names, code.co_name, "__call__"})
+
+
+@cache
+def _globals(code: CodeType) -> list[str]:
+    return [item.argval for item in dis.get_instructions(code) if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+
+
+@cache
+def _effect(code: CodeType) -> str | None:
+    for instruction in dis.get_instructions(code):
+        operation, name = instruction.opname, instruction.argval
+        is_outer = operation in ("STORE_DEREF", "DELETE_DEREF") and name in code.co_freevars
+        if is_outer or (operation == "STORE_ATTR" and code.co_name not in CONSTRUCTORS):
+            return f"sets {name}"
+        if operation in EFFECTS:
+            return "may change Python state"
+        if operation == "IMPORT_NAME":
+            return f"imports {name}"
+    return next((f"uses {name}" for name in code.co_names if name in BACK_DOORS), None)

@@ -1,0 +1,108 @@
+"""A run's whole state, and whether a resumed run can be shown to be the undisturbed one."""
+
+import inspect
+from typing import Any
+
+from benchsuite.algorithms.base import Algorithm
+from benchsuite.data.holdings import Surroundings
+from benchsuite.envs.installed import is_installed
+from benchsuite.envs.vector import Episode, VectorEnv
+from benchsuite.envs.wrappers import layers
+from benchsuite.errors import BadInput
+from benchsuite.nn.tracing import note
+from benchsuite.runs import archive
+from benchsuite.runs.directory import RunDirectory
+from benchsuite.training.checkpoints import Checkpoints
+from benchsuite.training.hooks import Hooks
+from benchsuite.training.users_state import AlgorithmState, refuse_unsaved
+
+
+class RunState:
+    """Every rank has one, and calls its methods in step with the others."""
+
+    def __init__(self, algorithm: Algorithm, envs: VectorEnv, hooks: Hooks, run: RunDirectory) -> None:
+        self.algorithm, self.envs, self.hooks, self.run = algorithm, envs, hooks, run
+        self.ranks = algorithm.ranks
+        self.algorithm_state = AlgorithmState(algorithm)
+        self.needs_proof = bool(algorithm.scrutiny or envs.states)
+        """The tests show that built-in algorithms on stock envs resume exactly. Other runs must repeat an epoch."""
+        self.expected: int | None = None
+        callbacks = [callback for callback in hooks.callbacks if callback.affects_results]
+        self.surroundings = Surroundings(
+            _users_code([*self.algorithm_state.owners(), *layers(envs.simulator.envs[0]), *callbacks])
+        )
+
+    def refuse_unsavable(self) -> None:
+        """An installed wrapper is not the user's to mend, and a simulator is replayed. A resume flags those."""
+        if self.algorithm_state.own:
+            refuse_unsaved(self.algorithm_state.own.unsaved())
+        for state in self.envs.states[:1]:
+            for wrapper, saved in zip(layers(state.env)[:-1], state.capture()):
+                if not is_installed(type(wrapper).__module__):
+                    refuse_unsaved(saved["unsaved"].values())
+
+    def capture(self) -> dict[str, Any]:
+        """Whole on rank 0."""
+        ranks = self.ranks.gather(self.algorithm_state.capture() | {"envs": self.envs.state_dict()})
+        return {"ranks": ranks, "held_by_callbacks": self.hooks.capture()}
+
+    def restore(self, checkpoint: dict[str, Any], checkpoints: Checkpoints) -> None:
+        if len(checkpoint["ranks"]) != self.ranks.size:
+            raise BadInput(
+                f"This run was started with {len(checkpoint['ranks'])} ranks. Compile again, and it will keep them."
+            )
+        state = checkpoint["ranks"][self.ranks.rank]
+        lost = self.algorithm_state.restore(state)
+        if checkpoint["stop_reason"]:
+            return
+        for segment in checkpoints.segments(checkpoint["epoch"], self.ranks.rank):
+            self.algorithm.load_segment(segment)
+        restarted, lost_by_envs = self.envs.load_state_dict(state["envs"])
+        self.algorithm.forget_episodes(restarted)
+        lost += lost_by_envs + [f"{name}, which is kept outside its object" for name in checkpoint.get("outside", ())]
+        self.flag_lost([item for items in self.ranks.all(lost) for item in items])
+        self.expected = checkpoint.get("next_outcome")
+        if self.needs_proof and self.expected is None:
+            self.flag("its checkpoint has nothing to check the resume against")
+        if count := sum(self.ranks.all(len(restarted))):
+            earlier = self.run.recorded_status().get("restarted_episodes", 0)
+            self.flag("the env is not repeatable, so open episodes started again", restarted_episodes=earlier + count)
+
+    def outcome(self, episodes: list[Episode]) -> int:
+        """A checksum of where an epoch has led. The first after a resume must be the undisturbed run's."""
+        networks = [self.algorithm.policy.actor, *vars(self.algorithm).values()]
+        weights = [
+            parameter.detach().cpu().float().numpy()
+            for network in networks
+            if hasattr(network, "named_parameters")
+            for parameter in network.parameters()
+        ]
+        seen = [[episode[:4] for episode in episodes], self.envs.observations, self.envs.returns]
+        by_rank = self.ranks.all((archive.checksum(weights), archive.checksum(seen)))
+        if len({checksum for checksum, _ in by_rank}) > 1:
+            raise BadInput(
+                "The ranks' weights have drifted apart: only the built-in optimizers average over ranks. "
+                "Average your own gradients with self.ranks.sum, or run with cores_per_run=1."
+            )
+        outcome = archive.checksum(by_rank)
+        if self.expected not in (None, outcome):
+            self.flag("the epoch that it repeated came out differently")
+        self.expected = None
+        return outcome
+
+    def flag_lost(self, lost: list[str]) -> None:
+        if lost:
+            self.flag(f"it could not restore {'; '.join(list(dict.fromkeys(lost))[:5])}")
+
+    def flag(self, reason: str, **details: Any) -> None:
+        if self.ranks.rank == 0:
+            note(f"This run may differ from an undisturbed one: {reason}.")
+            reasons = dict.fromkeys([*self.run.recorded_status().get("inexact_because", ()), reason])
+            self.run.update_status(exact_resume=False, inexact_because=list(reasons), **details)
+
+
+def _users_code(owners: list[Any]) -> list[Any]:
+    """Their classes, and the functions that they hold."""
+    classes = [kind for owner in owners for kind in type(owner).__mro__]
+    functions = [value for owner in owners for value in vars(owner).values() if inspect.isfunction(value)]
+    return [item for item in (*classes, *functions) if not is_installed(item.__module__)]
