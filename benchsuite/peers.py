@@ -13,6 +13,7 @@ from gymnasium import spaces
 from pydantic import Field
 
 from benchsuite.data.streams import derive_seed
+from benchsuite.envs.wrappers import TaskReturns
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.budget import most_steps, whole_epochs
 from benchsuite.experiment.settings import Count, Fraction, RunSettings, Whole, round_up
@@ -132,7 +133,7 @@ def _make_envs(run: "RunContext", seed: int) -> Any:
     from stable_baselines3.common.vec_env import VecNormalize
 
     settings = run.settings
-    envs = make_vec_env(run.make_env, settings.num_envs, seed)
+    envs = make_vec_env(run.make_env, settings.num_envs, seed, wrapper_class=TaskReturns)
     observations, rewards = settings.normalize_observations, settings.scale_rewards
     if not (observations or rewards):
         return envs

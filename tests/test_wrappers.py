@@ -10,7 +10,7 @@ from gymnasium import spaces, wrappers
 from support import TINY, fit_here, last_checkpoint, run_on_ranks, two_cores
 from toys import Counter, Match
 
-from benchsuite import BadInput, Model, RunsFailed, get_defaults, load_policy
+from benchsuite import BadInput, Model, RunsFailed, get_defaults, load_policy, peers
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.statistics import moments_of, pooled
@@ -80,6 +80,23 @@ def test_statistics_of_observations_go_wherever_the_policy_acts(env):
     assert fit_here("ppo", env, "again", init_from=run, critic={"mini_batches": 1}, **frozen).runs.score[0] == 10
     if env is normalised:
         assert set(model.eval(8)["return"]) == {10}
+
+
+@pytest.mark.parametrize("env", [normalised, Centring])
+def test_also_for_the_policy_of_a_training_function(env):
+    def by_sign(run):
+        run.make_env()  # only for its spaces
+        for _ in range(200):
+            run.env.reset()
+        return lambda seen: int(seen[0] > 0)
+
+    assert Model(by_sign, env).compile(in_process=True, eval_episodes=20).fit(quiet=True).runs.score[0] == 10
+
+
+def test_a_peer_logs_the_tasks_returns():
+    model = Model(peers.sb3("A2C"), lambda: wrappers.NormalizeReward(Counter(4)))
+    results = model.compile(in_process=True, total_steps=40, eval_episodes=1).fit(quiet=True)
+    assert set(results.curves["train/return"]) == {4} == set(results.runs.score)
 
 
 def test_moments_are_pooled_over_envs():

@@ -57,6 +57,20 @@ class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
         return total
 
 
+class TaskReturns(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Puts the task's return into what a recorder above the learning aids reports."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.meter = meter_of(env)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        result = self.env.step(action)
+        if self.meter and (result[2] or result[3]):
+            result[4]["episode"]["r"] = self.meter.take()
+        return result
+
+
 def insert_meter(env: Env) -> None:
     """Beneath the innermost learning aid, or recorder with something above it that may change rewards."""
     place, may_change = None, False

@@ -13,7 +13,8 @@ from gymnasium.wrappers import TimeLimit
 
 from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
-from benchsuite.envs.wrappers import Env
+from benchsuite.envs.statistics import install, moments_of
+from benchsuite.envs.wrappers import Env, doubts_about_scores
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.budget import most_steps
 from benchsuite.experiment.trees import dotted
@@ -25,6 +26,7 @@ from benchsuite.training.evaluation import Array, evaluate, mean_return
 from benchsuite.training.loop import Ending
 from benchsuite.training.randomness import seed_globals
 from benchsuite.training.watching import CountedEnv, SettingsView, StepCount
+from benchsuite.training.wrapper_statistics import FunctionStatistics
 
 ENV_SETTINGS = ("env_kwargs", "max_episode_steps")
 EVALUATION_SETTINGS = ("eval_env_kwargs", "eval_episodes", "eval_step_limit", "fast_envs")
@@ -41,6 +43,9 @@ class RunContext:
         self.directory: Path = run.path
         self._variant, self._started, self._rows = variant, time.perf_counter(), 0
         self._last: dict[str, Any] = {}
+        self._run = run
+        arguments = variant.settings.env_kwargs, variant.settings.max_episode_steps
+        self._statistics = FunctionStatistics(lambda: variant.code.env.make(*arguments)[0])
         hyperparameters = dotted(variant.recorded) | {"seed": seed} if variant.settings.tensorboard else None
         self._progress = Progress(run, 0, hyperparameters) if ranks.rank == 0 else None
 
@@ -49,6 +54,7 @@ class RunContext:
         self._use(*ENV_SETTINGS)
         settings = self._variant.settings
         env = self._variant.code.env.make_limited(settings.env_kwargs, settings.max_episode_steps)
+        self._statistics.watch(env)
         # On anything else, a wrapper would hide attributes that the user's code may need.
         return CountedEnv(env, self._taken) if isinstance(env, TimeLimit) else env
 
@@ -91,6 +97,7 @@ class RunContext:
         variant, settings = self._variant, self._variant.settings
         arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
         with closing(make_simulator(variant.code.env, 1, *arguments)) as simulator:
+            self._carry_statistics(simulator.envs[0])
 
             def play(observations: Array, _: Array) -> Array:
                 return np.asarray(policy(simulator.observations.unflatten(observations[0])))[None]
@@ -98,6 +105,17 @@ class RunContext:
             return evaluate(
                 simulator, lambda episodes: play, self.seed, range(settings.eval_episodes), settings.eval_step_limit
             )
+
+    def _carry_statistics(self, env: Env) -> None:
+        statistics, doubts = self._statistics.gather()
+        if any(statistics.get(name, {}).get("count", 0) < 1 for name in moments_of(env)):
+            raise BadInput(
+                "The env normalises observations, but the policy was not trained on one from run.env or "
+                "run.make_env(), so its statistics are unknown. Use those, or return a score of your own."
+            )
+        install(statistics, env)
+        for doubt in (*doubts, *doubts_about_scores(env)) if self.rank == 0 else ():
+            self._run.add_note(doubt)
 
 
 def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) -> Ending:

@@ -22,6 +22,19 @@ def seed_globals(seed: int, rank: int, epoch: int) -> None:
 
 
 @contextmanager
+def fixed_globals() -> Iterator[None]:
+    """Within it they draw the same each time, and after it they go on as if it had not been."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(0)
+    np.random.seed(0)
+    torch.default_generator.manual_seed(0)
+    yield
+    random.setstate(python)
+    np.random.set_state(numpy)
+    torch.set_rng_state(cpu)
+
+
+@contextmanager
 def same_on_all_ranks(ranks: Ranks) -> Iterator[None]:
     """Within it, torch draws on each rank what it draws on rank 0."""
     own = torch.get_rng_state()

@@ -11,9 +11,10 @@ from benchsuite.data.holdings.kinds import GENERATORS
 from benchsuite.data.ranks import Ranks
 from benchsuite.envs.statistics import Statistics, holdings_of, install, moments_of, named_wrappers, pooled
 from benchsuite.envs.wrappers import Env, is_stock, meter_of
-from benchsuite.training.randomness import seed_globals
+from benchsuite.training.randomness import fixed_globals
 
 PROBE_STEPS = 20
+MOST_WATCHED = 8  # of a training function's envs, which may make one for each episode
 
 
 class Trace(NamedTuple):
@@ -78,8 +79,7 @@ class WrapperStatistics:
                 )
 
     def play(self, name: str, statistics: Statistics) -> Trace:
-        seed_globals(0, 0, 0)
-        with closing(self.make_env()) as env:
+        with fixed_globals(), closing(self.make_env()) as env:
             install(statistics, env, frozen=False)
             beneath: list[Any] = []
             _record_observations(named_wrappers(env)[name].env, beneath)
@@ -93,6 +93,29 @@ class WrapperStatistics:
                 if terminated or truncated:
                     observations.append(_as_data(env.reset(seed=len(rewards))[0]))
         return Trace(repr(beneath), repr(observations), repr(rewards))
+
+
+class FunctionStatistics:
+    """The same for a training function, which makes envs as it likes and need not use them all."""
+
+    def __init__(self, make_env: Callable[[], Env]) -> None:
+        self.make_env = make_env
+        self.each: list[WrapperStatistics] = []
+
+    def watch(self, env: Env) -> None:
+        statistics = WrapperStatistics([env], self.make_env, Ranks())
+        if moments_of(env) or (statistics.holdings and len(self.each) < MOST_WATCHED):
+            self.each.append(statistics)
+
+    def gather(self) -> tuple[Statistics, list[str]]:
+        """With the doubts about them."""
+        moments = pooled([moments_of(item.envs[0]) for item in self.each]) if self.each else {}
+        for item in self.each:
+            if any(item.learned(name)["attributes"] for name in item.holdings):
+                item.examine()
+                if item.carried or item.doubts:
+                    return item.gather() | moments, list(item.doubts.values())
+        return moments, []
 
 
 def _record_observations(env: Any, seen: list[Any]) -> None:

@@ -95,7 +95,8 @@ def slots_of(kind: type) -> list[str]:
 def attributes_of(value: Any) -> dict[str, Any]:
     """Those in slots too, but not the ones that its class lists in `not_saved`."""
     attributes = dict(getattr(value, "__dict__", {}))
-    attributes |= {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
+    kind: type = type(value)
+    attributes |= {name: getattr(value, name) for name in slots_of(kind) if hasattr(value, name)}
     left_out = not_saved(value)
     return {name: item for name, item in attributes.items() if name not in left_out}
 
