@@ -1,6 +1,7 @@
 """Secrets are hidden where they are shown, and still tell runs apart."""
 
 import re
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from support import fit_here
 
 from benchsuite import BadInput, Model, RunsFailed, load_results
+from benchsuite.cluster import payload
 from benchsuite.runs.secrets import redacted, scrub, secrets_in
 
 KEY = "sk-Zx81hQ"
@@ -79,3 +81,15 @@ def test_errors_and_output_show_no_secret(capsys, monkeypatch):
     with pytest.raises(BadInput, match="env_kwargs") as invalid:
         fit_here("ppo", make, "runs", env_kwargs=[{"api_key": KEY}])
     assert KEY not in f"{failed.value} {unmade.value} {invalid.value} {capsys.readouterr()}" and not on_disk()
+
+
+def test_jobs_get_secrets_only_from_their_environment(tmp_path):
+    tasks = Model(lambda run: 1, partial(make, KEY)).compile(in_process=True, env_kwargs={"auth": {"a": "1234"}}).tasks
+    secrets = payload.write_tasks(tmp_path / "tasks", tasks)
+    assert not on_disk(tmp_path)
+    with payload.inherited(secrets):
+        (task,) = payload.load_tasks(tmp_path / "tasks", list(sys.path))
+    assert (task.variant.code.env.maker.args, task.variant.values["env_kwargs"]) == ((KEY,), {"auth": {"a": "1234"}})
+    with pytest.raises(BadInput, match="did not inherit BENCHSUITE_SECRETS"):
+        payload.load_tasks(tmp_path / "tasks", list(sys.path))
+    assert payload.export_option(secrets, {"export": "NONE"}) == {"export": "BENCHSUITE_SECRETS"}

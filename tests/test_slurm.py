@@ -57,12 +57,15 @@ SWEEP = """
 import os, sys, time
 from benchsuite import Callback, Model, Slurm
 
+API_KEY = "sk-Zx81hQ"
+
 class Witness(Callback):
     affects_results = False
     def on_epoch_end(self, run, row):
         while row["epoch"] == 3 and os.path.exists(f"hold_{run.seed}"):
             time.sleep(0.05)
     def on_run_end(self, run, score):
+        assert API_KEY[::-1] == "Qh18xZ-ks"
         with open(f"{run.directory.parents[3]}.made", "a") as file:
             file.write(f"{run.directory}\\n")
 
@@ -176,6 +179,7 @@ def test_a_sweep_on_two_nodes_equals_the_local_one_also_when_jobs_are_cancelled_
     assert records("local") == records("calm") == records("rough") and len(records("local")) == 12
     assert [len(Path(f"{folder}.made").read_text().split()) for folder in ("calm", "rough")] == [12, 12]
     assert not Path("hacked").exists()
+    assert not [path for path in Path("rough").rglob("*") if path.is_file() and b"sk-Zx81hQ" in path.read_bytes()]
 
 
 def test_a_job_requeues_itself_before_its_time_limit_and_can_be_cancelled(cluster, tmp_path):

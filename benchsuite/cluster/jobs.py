@@ -1,21 +1,14 @@
 """What a Slurm job does with runs that fit in its node."""
 
-import pickle
-import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchsuite.cluster.payload import load_tasks
 from benchsuite.cluster.stopping import until_time_is_up
 from benchsuite.runs.claims import Claim, Claimed
 from benchsuite.scheduling import limits
-from benchsuite.sweep import RunTask
 from benchsuite.sweep.running import Sweep, make_scheduler
-
-
-def load_tasks(payload: Path, search_path: list[str]) -> list[RunTask]:
-    sys.path[:] = search_path
-    return list(pickle.loads(payload.read_bytes()))
 
 
 @dataclass

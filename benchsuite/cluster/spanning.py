@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchsuite.cluster.jobs import load_tasks
+from benchsuite.cluster.payload import load_tasks
 from benchsuite.cluster.stopping import until_time_is_up
 from benchsuite.runs.claims import Claimed
 from benchsuite.runs.files import write_whole

@@ -11,14 +11,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import cloudpickle
-
 from benchsuite.cluster.environment import outside_allocation
 from benchsuite.cluster.jobs import Job
+from benchsuite.cluster.payload import export_option, inherited, write_tasks
 from benchsuite.cluster.slurm import WARNING_SECONDS, Slurm, ask
 from benchsuite.cluster.spanning import SpanningJob
 from benchsuite.errors import BadInput
-from benchsuite.runs.files import write_whole
 from benchsuite.scheduling import Outcome, Task, mpi
 from benchsuite.scheduling.processes import ONE_THREAD
 from benchsuite.sweep import RunTask
@@ -54,14 +52,15 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
         raise BadInput(
             f"Slurm can't write logs to {folder.parent}, because of a % or control character. Choose another log_dir."
         )
-    announce(runs)
+    announce(runs, quiet)
 
     ids: list[str] = []
     todo = unfinished(runs)
     for ranks in sorted({task.ranks if task.ranks > cores else 0 for task in todo}):  # 0: all that fit in a node
         group = [task for task in todo if (task.ranks if task.ranks > cores else 0) == ranks]
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(payload := folder / f"tasks_{ranks}.pickle", cloudpickle.dumps(group))
+        payload = folder / f"tasks_{ranks}.pickle"
+        secrets = write_tasks(payload, group)
         nodes = -(-ranks // cores) or 1
         size = len(group) if ranks else min(cluster.nodes, -(-sum(task.ranks for task in group) // cores))
         executor = submitit.SlurmExecutor(folder)
@@ -83,6 +82,7 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
                 **({"partition": cluster.partition} if cluster.partition else {}),
                 **({"gres": f"gpu:{cluster.gpus}"} if cluster.gpus else {}),
                 **cluster.options,
+                **export_option(secrets, cluster.options),
             },
         )
         if ranks:
@@ -91,7 +91,7 @@ def submit(tasks: Iterable[Task], cluster: Slurm, quiet: bool = False) -> list[s
         else:
             work = Job(payload, list(sys.path), size, cores).work
         try:
-            with outside_allocation():
+            with outside_allocation(), inherited(secrets):
                 ids += [job.job_id for job in executor.map_array(work, range(size))]
         except submitit.core.utils.FailedJobError as error:
             raise BadInput(f"Slurm refused the jobs: {error}") from None

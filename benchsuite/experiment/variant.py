@@ -7,6 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
+from pydantic import BaseModel
+
 from benchsuite.envs.installed import package_versions, portable, project_root, script_path
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.source import EnvSource, import_registry
@@ -23,6 +25,7 @@ from benchsuite.runs.directory import FORMAT, folder_name
 from benchsuite.runs.secrets import environment_secrets, redacted, secrets_in
 
 MISSING = object()
+SCALARS = (type(None), bool, int, float, str)
 ENGINES = {"gymnasium.envs.mujoco": "mujoco", "pybullet_envs": "pybullet", "benchsuite.envs.bullet": "pybullet"}
 """The physics behind entry points that start so."""
 
@@ -104,10 +107,10 @@ def plain(value: Any, redact: bool = False, root: str | None = None, literal: bo
     """
     if redact:
         return redacted(plain(value, root=root))
+    if isinstance(value, SCALARS):
+        return value
     if isinstance(value, PurePath):
         return str(value)
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
     if isinstance(value, list | tuple):
         return [plain(item, False, root, literal) for item in value]
     if isinstance(value, dict):
@@ -249,7 +252,9 @@ class Variant:
 
 def _as_tree(value: Any) -> Any:
     # Not `model_dump`, which would take users' dataclasses apart and lose their code.
-    return {name: _as_tree(item) for name, item in value} if hasattr(type(value), "model_fields") else value
+    if isinstance(value, SCALARS) or not isinstance(value, BaseModel):
+        return value
+    return {name: _as_tree(item) for name, item in value}
 
 
 @cache
