@@ -239,8 +239,18 @@ def test_rescoring_by_worked_values():
     assert score("steps_to", threshold=30, window=2) == 400
     assert score("steps_to", threshold=5, lower_is_better=True) == 100
     assert results.rescore("area").rescore("final").runs.equals(results.runs)
-    results.records[0].score_kind, results.records[0].details["last_rows"] = "training", 100  # a row per episode
-    assert score("final", until=300) == approx(50 / 3)
+
+
+def test_rescoring_a_log_with_a_row_per_episode_averages_episodes():
+    folder = Path("logs/ppo/CartPole-v1_1")
+    folder.mkdir(parents=True)
+    (folder / "0.monitor.csv").write_text("r,l,t\n" + "".join(f"{row},10,{row}\n" for row in range(1, 301)))
+    assert load_results("logs").rescore(until=2000).runs.score[0] == 150.5
+    np.savez(folder / "evaluations.npz", timesteps=[1000, 2000], results=[[1, 3], [5, 7]])
+    scores = [
+        load_results("logs").rescore("final", metric, until=2000).runs.score[0] for metric in (None, "train/return")
+    ]
+    assert scores == [6, 150.5]
 
 
 def test_until_compares_at_equal_steps():

@@ -1,9 +1,7 @@
 """Turn whatever the user names into results."""
 
-import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +9,7 @@ import pandas as pd
 
 from benchsuite.analysis.budgets import mark_short
 from benchsuite.analysis.likeness import tell_apart
+from benchsuite.analysis.memory import collector_paused
 from benchsuite.analysis.readers import arrays, bundle, folders, foreign, native, table
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.readers.hints import Hints, Pattern
@@ -44,7 +43,7 @@ def load_results(
     hints = Hints(alg, one_env, monitor, decimal, Pattern(pattern) if pattern else None, step_column, return_column)
     shown: list[Run] = []
     older: set[tuple[object, ...]] = set()
-    with _collector_paused():
+    with collector_paused():
         for source in sources or ("runs",):
             if isinstance(source, Mapping):
                 runs = to_runs(arrays.read(source, envs, steps))
@@ -66,7 +65,7 @@ def load_results(
 def load_runs(paths: Iterable[Path]) -> Results:
     """Exactly these folders of ours, as far as they exist."""
     reader = native.Reader()
-    with _collector_paused():
+    with collector_paused():
         runs = [run for path in paths if (run := reader.read(str(path)))]
         return Results(note_unread(mark_short(tell_apart(runs))))
 
@@ -100,15 +99,3 @@ def _read_path(given: object, hints: Hints) -> list[Run]:
 
 def _identities(runs: list[Run]) -> set[tuple[object, ...]]:
     return {(*run.key, run.seed) for run in runs}
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no garbage, and Python would search them all for cycles again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -95,40 +95,41 @@ def _verdict(groups: list[Group], pairs: pd.DataFrame, optimistic: Collection[Gr
         return "No run has finished with a score yet."
     if len(groups) == 1:
         return f"{best.label} scores {cell_text(best.mean)} ({best.count_text()}). There is nothing to compare it with."
-    own = pairs[(pairs.a == best.label) | (pairs.b == best.label)]
-    beaten = int(
-        (((own.a == best.label) & (own.verdict == "better")) | ((own.b == best.label) & (own.verdict == "worse"))).sum()
-    )
-    sign = best.measure.sign
-    among = (
-        " the variants that lost no runs"
-        if any(sign * group.mean > sign * best.mean for group in groups if group.lost)
-        else ""
-    )
+    sentences = [_standing(best, tied, groups), *_findings(best.label, pairs)]
+    if unequal_budgets(groups):
+        sentences.append("The variants trained for unequal steps.")
+    if mixed_code(groups):
+        sentences.append("Different code made their runs.")
+    if best in optimistic:
+        sentences.append("As the best point of a grid, its score is optimistic.")
+    return " ".join(sentences)
+
+
+def _standing(best: Group, tied: list[Group], groups: list[Group]) -> str:
+    score = f"{cell_text(best.mean)} ({best.count_text()})"
     if tied:
         others = tied[0].label if len(tied) == 1 else f"{len(tied)} others"
-        lead = f"ties with {others}{f' among{among}' if among else ''}, at"
+        text = f"{best.label} ties with {others}, at {score}."
     else:
-        lead = f"leads{among}, with"
-    text = f"{best.label} {lead} {cell_text(best.mean)} ({best.count_text()}). "
+        text = f"{best.label} leads, with {score}."
+    sign = best.measure.sign
+    if any(sign * group.mean > sign * best.mean for group in groups):
+        text += " Variants with a better mean have runs that were lost or fell short."
+    return text
+
+
+def _findings(label: str, pairs: pd.DataFrame) -> list[str]:
+    own = pairs[(pairs.a == label) | (pairs.b == label)]
+    beaten = int((own.verdict == np.where(own.a == label, "better", "worse")).sum())
     if beaten == len(own):
-        text += "It is better than every other variant."
+        return ["It is better than every other variant."]
+    if beaten:
+        sentences = [f"It is better than {beaten} of the {len(own)} others; for the rest we can't tell."]
     else:
-        text += (
-            f"It is better than {beaten} of the {len(own)} others; for the rest we can't tell."
-            if beaten
-            else "We can't tell that it is better than any other."
-        )
-        text += (
-            f" About {own.seeds_needed.min():,.0f} seeds each would settle the clearest open pair."
-            if own.seeds_needed.notna().any()
-            else ""
-        )
-    if unequal_budgets(groups):
-        text += " The variants trained for unequal steps."
-    if mixed_code(groups):
-        text += " Different code made their runs."
-    return text + " As the best point of a grid, its score is optimistic." * (best in optimistic)
+        sentences = ["We can't tell that it is better than any other."]
+    if own.seeds_needed.notna().any():
+        sentences.append(f"About {own.seeds_needed.min():,.0f} seeds each would settle the clearest open pair.")
+    return sentences
 
 
 def _rows(table: pd.DataFrame) -> list[list[tuple[str, bool]]]:

@@ -147,7 +147,7 @@ def _score_curve(run: Run, measure: Measure, metric: str) -> None:
     trained = float(line_of(run, "steps", "steps")[0].max(initial=0))
     until = measure.until or math.inf
     within = steps <= until
-    window = measure.window or _own_window(run, metric)
+    window = measure.window or run.details.get("windows", {}).get(metric, 1)  # one episode is no score
     run.details["steps"] = min(trained, until)
     run.details["reached"] = False
     if not within.any():
@@ -165,12 +165,6 @@ def _score_curve(run: Run, measure: Measure, metric: str) -> None:
             run.status = "done"
         elif run.status == "done" and not run.details["reached"]:
             run.status = "short"
-
-
-def _own_window(run: Run, metric: str) -> int:
-    """Where a log has a row per episode, the run's own score averages many, and so must a new one."""
-    own_metric = "eval/return" if run.details["as_loaded"]["score_kind"] == "evaluation" else "train/return"
-    return int(run.details.get("last_rows", 1)) if metric == own_metric else 1
 
 
 def _mean_height(steps: Array, values: Array, end: float) -> float:

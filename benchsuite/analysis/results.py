@@ -15,6 +15,7 @@ from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.grouping import Pooling, pool_over, pooled_groups, variant_groups
 from benchsuite.analysis.groups import Group, hashable, leaders, split, varying
 from benchsuite.analysis.measures import Measure, shared_measure
+from benchsuite.analysis.memory import collector_paused
 from benchsuite.analysis.readers import bundle
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.run import Run, load_curves
@@ -65,6 +66,7 @@ class Results:
         pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
         return Results(once_each(latest.values()), self.hidden + other.hidden, pooled, self._winners | other._winners)
 
+    @collector_paused()
     def __repr__(self) -> str:
         if not self.records:
             return "\n".join(["No runs.", *self.warnings])
@@ -73,6 +75,7 @@ class Results:
         return "\n".join([*lines, tables.to_text(table), *self.warnings])
 
     @cached_property
+    @collector_paused()
     def variants(self) -> list[Group]:
         """A group for each variant, whatever is pooled."""
         return variant_groups(self.records, self.measure)
@@ -264,6 +267,7 @@ class Results:
         """
         return comparisons.compare(self.groups, self.judge, baseline)
 
+    @collector_paused()
     def effect(self, *settings: str, baselines: dict[str, Any] | None = None, matched: bool = True) -> pd.DataFrame:
         """How each value of a setting scores against its baseline or lowest, where all other settings are equal.
 

@@ -61,8 +61,8 @@ class Outcome:
     steps: float | None = None
     how: str = "none"
     """Where the score comes from, in words."""
-    last_rows: int = 1
-    """How many rows it averages."""
+    windows: dict[str, int] = field(default_factory=dict)
+    """For returns that have a row per episode: how many rows a score averages."""
     error: str | None = None
     unread: str | None = None
     """A refusal, for when no other seed shows that this run merely ended before it logged a return."""
@@ -139,7 +139,11 @@ def score_curve(columns: Curve, steps: str, returns: str, kind: str, last: int =
     counted = values[counts][-last:]
 
     curve = {name: np.where(np.isinf(column), np.nan, column) for name, column in logged.items()}
-    outcome = Outcome(curve, kind=kind, steps=float(logged["steps"].max(initial=0)), last_rows=last)
+    outcome = Outcome(curve, kind=kind, steps=float(logged["steps"].max(initial=0)))
+    outcome.windows = {
+        ours: LAST_EPISODES for theirs, ours in names.items() if ours == "train/return" and is_single_episodes(theirs)
+    }
+    outcome.windows[RETURN_OF[kind]] = last
     outcome.how = f"the last {returns}" if last == 1 else f"the mean of the last {last} episodes of {returns}"
     diverged = [name for name in columns if "loss" in name.lower() and _ends_badly(logged[names[name]])]
     if np.isinf(counted).any():

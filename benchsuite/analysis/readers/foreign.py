@@ -164,4 +164,6 @@ def _evaluations(path: Path, episodes: Curve) -> Outcome:
         raise BadInput(f"{path} does not hold evaluations as Stable-Baselines3 saves them: {error}") from None
     evaluations = pd.DataFrame({"steps": steps, path.name: np.where(np.isfinite(means), means, np.inf)})
     training = pd.DataFrame(episodes).rename(columns={"r": "train/return"})
-    return score_curve(to_curve(pd.concat([training, evaluations])), "steps", path.name, "evaluation")
+    outcome = score_curve(to_curve(pd.concat([training, evaluations])), "steps", path.name, "evaluation")
+    outcome.windows["train/return"] = LAST_EPISODES
+    return outcome
