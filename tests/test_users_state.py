@@ -4,6 +4,7 @@ import copy
 import enum
 import itertools
 import random
+import shutil
 import threading
 from collections import Counter as Tally
 from collections import defaultdict, deque, namedtuple
@@ -13,6 +14,7 @@ from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gymnasium import wrappers
@@ -22,7 +24,7 @@ from support import fit_here, record, status
 from torch import nn
 from toys import Counter, Crash, Match, SavesItself
 
-from benchsuite import Callback, RunsFailed
+from benchsuite import Callback, Model, RunsFailed, load_policy
 from benchsuite.algorithms import PPO
 from benchsuite.data.holdings import Holdings
 from benchsuite.runs import archive
@@ -313,3 +315,23 @@ def test_snapshots_of_growing_state_take_linear_time(monkeypatch):
                 clock.now += epoch / 1000
                 spent += epoch / 1000
     assert 300 < spent < 600  # at every epoch it would be 50,000
+
+
+FIRST_FORMAT = Path(__file__).parent / "first_format"
+
+
+def test_a_checkpoint_of_the_first_version_resumes():
+    small = {"hidden_sizes": [2], "mini_batches": 1}
+    options = {"total_steps": 32, "steps_per_epoch": 8, "num_envs": 1, "actor": small, "critic": small}
+    model = Model("ppo", "CartPole-v1").compile(in_process=True, eval_episodes=1, **options)
+    shutil.copytree(FIRST_FORMAT / "stopped", model.tasks[0].run.path)
+    curves = model.fit(quiet=True).curves
+    whole = fit_here("ppo", "CartPole-v1", "whole", eval_episodes=1, **options).curves
+    assert curves.wall_time[1] == pytest.approx(pd.read_csv(FIRST_FORMAT / "stopped/progress.csv").wall_time[1])
+    assert curves["loss/critic"].tolist() == pytest.approx(whole["loss/critic"].tolist(), rel=1e-4)
+
+
+def test_a_dueling_policy_of_the_first_version_acts_as_it_did():
+    policy = load_policy(FIRST_FORMAT / "dueling_policy.safetensors")
+    observations = 5 * np.random.default_rng(0).normal(size=(6, 4))
+    assert [policy.act(observation) for observation in observations] == [1, 1, 0, 0, 1, 1]
