@@ -24,9 +24,11 @@ from support import fit_here, record, status
 from torch import nn
 from toys import Counter, Crash, Match, SavesItself
 
-from benchsuite import Callback, Model, RunsFailed, load_policy
+from benchsuite import Callback, Model, RunsFailed, load_policy, load_results
 from benchsuite.algorithms import PPO
 from benchsuite.data.holdings import Holdings
+from benchsuite.experiment.defaults import class_defaults
+from benchsuite.experiment.trees import dotted
 from benchsuite.runs import archive
 from benchsuite.training import snapshots
 
@@ -329,6 +331,13 @@ def test_a_checkpoint_of_the_first_version_resumes():
     whole = fit_here("ppo", "CartPole-v1", "whole", eval_episodes=1, **options).curves
     assert curves.wall_time[1] == pytest.approx(pd.read_csv(FIRST_FORMAT / "stopped/progress.csv").wall_time[1])
     assert curves["loss/critic"].tolist() == pytest.approx(whole["loss/critic"].tolist(), rel=1e-4)
+
+
+def test_a_run_of_the_first_version_has_the_settings_that_came_later_at_their_defaults():
+    (old,) = load_results(FIRST_FORMAT / "runs/CartPole-v1/ppo").records
+    defaults = dotted(class_defaults(PPO.Settings))
+    assert {name for name, value in defaults.items() if value != {}} <= old.settings.keys()
+    assert all(old.settings[name] == defaults[name] for name in ("eval_sample", "init_critics", "critic_targets"))
 
 
 def test_a_dueling_policy_of_the_first_version_acts_as_it_did():

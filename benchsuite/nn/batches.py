@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchsuite.data.tables import Rows, Table
 from benchsuite.nn.row_check import RowCheck
-from benchsuite.nn.tracing import Live, Program, aligned, make_program
+from benchsuite.nn.tracing import Guards, Live, Program, aligned, make_program
 
 CHUNK = 512  # samples whose activations stay in the processor's cache
 CHUNK_NUMBERS = 2**22  # of a wide column, such as images: larger tensors cost a page fault for each page
@@ -50,12 +50,14 @@ class Batch(Live):
 class _Chunk:
     """A program for chunks of one size. Shorter ones are padded with copies of a row that have no weight."""
 
-    def __init__(self, function: Callable[[Batch, Tensor], Tensor], table: Table, size: int) -> None:
+    def __init__(
+        self, function: Callable[[Batch, Tensor], Tensor], table: Table, size: int, guards: Guards | None
+    ) -> None:
         self.rows, weights = np.zeros(size, np.intp), torch.zeros(size * table.length)
         self.weights, self.filled = weights.numpy().reshape(size, -1), (0, 0.0)
         self.batch = Batch(table, self.rows)
         self.program: Program = make_program(
-            lambda: function(self.batch, weights.to(table.device)), table.traced, checked=table.scrutiny is not None
+            lambda: function(self.batch, weights.to(table.device)), table.traced, checked=guards or False
         )
 
     def __call__(self, rows: Rows, weight: float) -> NDArray[Any]:
@@ -77,6 +79,7 @@ class _Chunked:
         self.function, self.table = function, table
         self.check = RowCheck(lambda size: partial(per_sample, Batch(table, np.zeros(size, np.intp))), table)
         self.chunks: dict[int, _Chunk] = {}
+        self.guards: Guards | None = None  # under which the chunks were recorded
 
     @cached_property
     def most(self) -> int:
@@ -90,8 +93,10 @@ class _Chunked:
         """The program, and its size, that covers `count` rows in equal chunks with least padding."""
         pieces = -(-count // self.most) or 1
         size = -(-count // (pieces * GRAIN)) * GRAIN or GRAIN
+        if self.guards is not self.check.guards:
+            self.chunks, self.guards = {}, self.check.guards
         if size not in self.chunks:
-            self.chunks[size] = _Chunk(self.function, self.table, size)
+            self.chunks[size] = _Chunk(self.function, self.table, size, self.guards)
         return self.chunks[size], size
 
 

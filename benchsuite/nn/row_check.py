@@ -49,7 +49,8 @@ class RowCheck:
         if self.changes > FREE_RECORDINGS + self.calls / CALLS_PER_RECORDING:
             return "it reads a Python value that changes too often for tracing to pay"
         try:
-            recording, self.guards = record_pure(self.on_rows(PROBE_ROWS))
+            self.guards = Guards()
+            recording = record_pure(self.on_rows(PROBE_ROWS), self.guards)
             larger = record(self.on_rows(PROBE_ROWS + 6))
         except Untraceable as reason:
             return str(reason)

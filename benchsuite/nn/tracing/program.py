@@ -29,14 +29,17 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
         return torch.from_numpy(array).clone().numpy()
 
 
-def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool = True) -> Program:
+def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool | Guards = True) -> Program:
     """`function` as a replayed graph where that is possible, else run eagerly.
 
-    Only a function that no code of a user's can enter or alter may go without being `checked`.
+    Only a function that no code of a user's can enter or alter may go without being `checked`. Given guards, it adds
+    its own to them, and the caller must drop the program when they fail.
     """
     if not traced:
         return lambda: function().detach().cpu().numpy()
     try:
+        if isinstance(checked, Guards):
+            return replay(record_pure(function, checked))
         return _Guarded(function) if checked else replay(record(function))
     except Untraceable as reason:
         return _untraced(function, reason)
@@ -55,8 +58,8 @@ class _Guarded:
         self.trace()
 
     def trace(self) -> None:
-        recording, self.guards = record_pure(self.function)
-        self.program = replay(recording)
+        self.guards = Guards()
+        self.program = replay(record_pure(self.function, self.guards))
 
     def __call__(self) -> NDArray[Any]:
         if not self.guards.hold():

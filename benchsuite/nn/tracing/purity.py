@@ -36,9 +36,9 @@ BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setatt
 CONSTRUCTORS = ("__init__", "__post_init__")
 
 
-def record_pure(function: Callable[[], Tensor]) -> tuple[Recording, Guards]:
-    """What `function` does for as long as the guards hold. Raises Untraceable if that can't be shown."""
-    examiner, previous = _Examiner(), sys.gettrace()
+def record_pure(function: Callable[[], Tensor], guards: Guards) -> Recording:
+    """What `function` does while `guards` hold, which it adds to. Raises Untraceable if that can't be shown."""
+    examiner, previous = _Examiner(guards), sys.gettrace()
 
     def examined() -> Tensor:
         collects = gc.isenabled()
@@ -52,17 +52,17 @@ def record_pure(function: Callable[[], Tensor]) -> tuple[Recording, Guards]:
                 gc.enable()
 
     recording = record(examined)
-    if not examiner.guards.hold():
+    if not guards.hold():
         raise Untraceable("it changes Python state")
     for owner, code in examiner.methods.values():
         texts = {text for text in code.co_consts if isinstance(text, str)}  # torch's modules use `getattr`
-        examiner.guards.follow(owner, "self", _names(code) | texts, strict=False)
-    return recording, examiner.guards
+        guards.follow(owner, "self", _names(code) | texts, strict=False)
+    return recording
 
 
 class _Examiner:
-    def __init__(self) -> None:
-        self.guards = Guards()
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
         self.examined: set[FrameType | None] = set()
         self.methods: dict[tuple[int, CodeType], tuple[Any, CodeType]] = {}  # the trusted ones that ran
 
