@@ -22,9 +22,11 @@ def with_curves(scores: Path, curves: Path) -> Results:
 def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: Path) -> None:
     """For one algorithm alone, there is room for its final scores and the published ones."""
     points = max(len(run.curve["steps"]) for run in results.records)
-    figure = results.plot(
-        caption=f"Line: mean of runs, thinned to at most {points} means. Band: 95% t interval over seeds."
-    )
+    caption = f"Line: mean of runs, thinned to at most {points} means."
+    if runs.alg.nunique() > 2:
+        figure = results.plot(band="none", caption=caption)
+    else:
+        figure = results.plot(band="interval", caption=f"{caption} Band: 95% t interval over seeds.")
     for panel in figure.axes if runs.alg.nunique() == 1 else ():
         own, published = (table[table.env == panel.get_title()] for table in (runs, references))
         panel.plot(own.steps, own.score, "o", color="black", markersize=3.5, label="Final evaluations")
