@@ -7,9 +7,11 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+import torch
 from support import fit_here
+from toys import Crash
 
-from benchsuite import BadInput, Model, RunsFailed, load_results
+from benchsuite import BadInput, Callback, Model, RunsFailed, load_policy, load_results
 from benchsuite.cluster import payload
 from benchsuite.runs.secrets import redacted, scrub, secrets_in
 
@@ -81,6 +83,33 @@ def test_errors_and_output_show_no_secret(capsys, monkeypatch):
     with pytest.raises(BadInput, match="env_kwargs") as invalid:
         fit_here("ppo", make, "runs", env_kwargs=[{"api_key": KEY}])
     assert KEY not in f"{failed.value} {unmade.value} {invalid.value} {capsys.readouterr()}" and not on_disk()
+
+
+class Reporter(Callback):
+    def __init__(self):
+        self.client = {"headers": {"Authorization": KEY}, "sent": 0}
+
+    def on_epoch_end(self, run, row):
+        self.client["sent"] += self.client["headers"]["Authorization"] == KEY
+        run.log("sent", self.client["sent"])
+
+
+class Fetched(torch.nn.Linear):
+    def __init__(self, space, hub_token):
+        assert hub_token == KEY
+        super().__init__(space.shape[0], 4)
+
+
+def test_checkpoints_and_policies_hold_no_secret_and_still_work():
+    options = {"encoder": {"module": Fetched, "kwargs": {"hub_token": KEY}}, "checkpoint_every": 0}
+    with pytest.raises(RunsFailed, match="power cut"):
+        fit_here("ppo", make, "runs", callbacks=[Reporter(), Crash(4)], **options)
+    results = fit_here("ppo", make, "runs", callbacks=[Reporter()], **options)
+    (run,) = results.records
+    assert list(results.curves.sent) == [1, 2, 3, 4] and run.details["attempts"] == 2 and not on_disk()
+    assert load_policy(run.path, partial(Fetched, hub_token=KEY)).act([0, 0, 0, 0]) in (0, 1)
+    with pytest.raises(BadInput, match=r"partial\(Fetched, hub_token="):
+        load_policy(run.path, Fetched)
 
 
 def test_jobs_get_secrets_only_from_their_environment(tmp_path):

@@ -1,6 +1,7 @@
 """Tell installed packages from the user's own project."""
 
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -21,6 +22,11 @@ _FOLDERS = (
 _PREFIXES = tuple(os.path.realpath(folder) + os.sep for folder in _FOLDERS)
 _OWN_FOLDERS = tuple(f"{Path(__file__).resolve().parents[2] / name}{os.sep}" for name in ("benchsuite", "defaults"))
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/lib64/", "/usr/share/")
+# What libraries keep for themselves, and Python's own archive, which they search for packages.
+_TOOL_FILES = re.compile(
+    r"/site-packages/|/\.(cache|config)/(matplotlib|wandb|jax|torch_extensions)/|/torchinductor_|/\.triton/"
+    r"|/\.netrc$|/lib/python\d+\.zip$"
+)
 PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROJECT = "<project>"
 
@@ -46,7 +52,7 @@ def is_users_file(path: str) -> bool:
     real = os.path.realpath(path)
     if real.startswith("/dev/shm/"):  # where people put data to read it faster
         return True
-    return not real.startswith(_PREFIXES + _OWN_FOLDERS + _SYSTEM_FOLDERS) and "site-packages" not in real.split(os.sep)
+    return not real.startswith(_PREFIXES + _OWN_FOLDERS + _SYSTEM_FOLDERS) and not _TOOL_FILES.search(real)
 
 
 def script_path() -> str | None:

@@ -98,7 +98,11 @@ class Fingerprint:
         self.named_parts = dict(self.parts)  # before the second pass adds to them
         rest = []
         while self._later and not literal:
-            found = self._later.popleft()()
+            try:
+                found = self._later.popleft()()
+            except Exception as error:  # such as a sparse tensor, or objects nested too deeply
+                self._open.clear()
+                found = self._unreadable(f"{self._place or 'an argument'} ({type(error).__name__})")
             if found is not None:
                 rest.append(digest(found))
         self.value = digest([self.named, rest]) if rest else self.named
@@ -257,7 +261,10 @@ class Fingerprint:
             return self._recipe(cloudpickle.Pickler.dispatch_table[type(value)](value))
         if objects.is_pure_python(type(value)):
             return self._walk(object.__getstate__(value))
-        self.reach.unreadable.add(f"{place or 'an argument'} (a {type(value).__name__})")
+        return self._unreadable(f"{place or 'an argument'} (a {type(value).__name__})")
+
+    def _unreadable(self, description: str) -> str:
+        self.reach.unreadable.add(description)
         return uuid.uuid4().hex
 
     def _class(self, kind: type) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path, PurePath
@@ -183,8 +184,11 @@ class Variant:
     @property
     def secrets(self) -> set[str]:
         """To keep out of errors and output."""
-        objects = Fingerprint([self.values, self.code.callbacks], self.code.root)
-        return secrets_in(self._plain) | environment_secrets() | objects.reach.secrets | self.code.reach.secrets
+        secrets = secrets_in(self._plain) | environment_secrets() | self.code.reach.secrets
+        for holder in (self.values, *self.code.callbacks):
+            with suppress(Exception):  # a callback that only watches may hold what no fingerprint can read
+                secrets |= Fingerprint(holder, self.code.root).reach.secrets
+        return secrets
 
     @property
     def unreadable(self) -> set[str]:

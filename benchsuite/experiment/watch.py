@@ -5,7 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +92,11 @@ class Watch:
         read = {key: value for key, value in self.inputs.items() if key not in self._only_named}
         keepers = set(before.reach.caches)
         if read and not before.reach.unreadable:
-            after = Fingerprint(self.code.subject, self.code.root)
-            if after.value != before.value:
-                keepers |= {before.value, after.value}
+            after = "unreadable"
+            with suppress(Exception):
+                after = Fingerprint(self.code.subject, self.code.root).value
+            if after != before.value:
+                keepers |= {before.value, after}
         for keeper in keepers:
             _read_once[keeper] |= read
 

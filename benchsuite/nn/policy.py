@@ -23,6 +23,7 @@ from benchsuite.nn.networks import Blueprint
 from benchsuite.nn.tracing import Program, aligned, make_program
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
+from benchsuite.runs.secrets import HIDDEN, redacted, secrets_in
 
 Array = NDArray[Any]
 
@@ -139,6 +140,7 @@ class Policy(Stateful):
         """Plain data. Of a user's encoder it has the name, and those arguments that are plain data."""
         encoder = self._architecture["encoder"]
         kwargs = {name: value for name, value in encoder["kwargs"].items() if archive.storable(value)}
+        kwargs |= {name: redacted(value, name) for name, value in kwargs.items() if secrets_in(value, name)}
         encoder = encoder | {"module": encoder["module"] and callable_name(encoder["module"]), "kwargs": kwargs}
         return {
             "format": FORMAT,
@@ -180,6 +182,11 @@ def read_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Mod
                 f"load_policy(path, encoder={name}), or use Model.eval()."
             )
         architecture["encoder"]["module"] = encoder
+        kwargs = architecture["encoder"]["kwargs"]
+        for key in [key for key, value in kwargs.items() if HIDDEN.search(repr(value))]:
+            if key not in getattr(encoder, "keywords", ()):
+                raise BadInput(f"The file does not hold the encoder's {key}. Pass encoder=partial({name}, {key}=...).")
+            del kwargs[key]
     layouts = (
         ObservationLayout(build_space(saved["observation_space"])),
         ActionLayout(build_space(saved["action_space"])),

@@ -115,6 +115,30 @@ def scrub(text: str, secrets: Collection[str]) -> str:
     return re.sub(pattern, lambda match: hidden(spellings[match[0]]) if match[0] in spellings else match[0], text)
 
 
+def conceal(state: Any, secrets: Collection[str]) -> Any:
+    """Saved state without its secrets. `reveal` puts them back."""
+    return _replace(state, {secret: hidden(secret) for secret in secrets if len(secret) >= SHORTEST})
+
+
+def reveal(state: Any, secrets: Collection[str]) -> Any:
+    return _replace(state, {hidden(secret): secret for secret in secrets})
+
+
+def _replace(state: Any, replacements: dict[str, str]) -> Any:
+    pattern = re.compile("|".join(map(re.escape, sorted(replacements, key=len, reverse=True))))
+
+    def replaced(value: Any) -> Any:
+        if type(value) is str:
+            return pattern.sub(lambda match: replacements[match[0]], value)
+        if type(value) in (list, tuple):
+            return type(value)(map(replaced, value))
+        if type(value) is dict:
+            return {key: replaced(item) for key, item in value.items()}
+        return value
+
+    return replaced(state) if replacements else state
+
+
 def scrub_file(path: Path, secrets: Collection[str]) -> None:
     """In place, since processes may still append to it."""
     if not secrets:

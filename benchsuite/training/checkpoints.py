@@ -6,7 +6,7 @@ them.
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,22 @@ from benchsuite.nn.tracing import note
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import read_rows
+from benchsuite.runs.secrets import conceal, reveal
+
+PUBLIC = ("policy", "networks")  # read without knowing the run's secrets, so none are taken out
 
 
 def epoch_of(path: Path) -> int:
     return int(path.stem.split("_")[1])
 
 
+def _private(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in checkpoint.items() if name not in PUBLIC}
+
+
 class Checkpoints:
-    def __init__(self, run: RunDirectory, keep: int, segment_epochs: int) -> None:
-        self.run, self.keep, self.segment_epochs = run, keep, segment_epochs
+    def __init__(self, run: RunDirectory, keep: int, segment_epochs: int, secrets: Collection[str]) -> None:
+        self.run, self.keep, self.segment_epochs, self.secrets = run, keep, segment_epochs, secrets
         self.folder, self.segment_folder = run.checkpoint_folder, run.checkpoint_folder / "replay"
         self.synced = 0  # the epoch up to which segments are on the disk
 
@@ -42,6 +49,7 @@ class Checkpoints:
                     for _ in self.segments(checkpoint["epoch"], rank):
                         pass
                 self.synced = checkpoint["epoch"]
+                checkpoint.update(reveal(_private(checkpoint), self.secrets))
                 return checkpoint
             except (BadInput, FileNotFoundError) as error:
                 note(f"{error}. Going back further.")
@@ -53,7 +61,7 @@ class Checkpoints:
         for path in (path for path in segments if self.synced < epoch_of(path) <= checkpoint["epoch"]):
             with open(path, "ab") as file:
                 os.fsync(file.fileno())
-        self._write(f"epoch_{checkpoint['epoch']:09}", checkpoint)
+        self._write(f"epoch_{checkpoint['epoch']:09}", checkpoint | conceal(_private(checkpoint), self.secrets))
         self.synced, paths = checkpoint["epoch"], self.paths()
         unneeded = epoch_of(paths[: self.keep][-1]) - self.segment_epochs
         for path in (*paths[self.keep :], *(path for path in segments if epoch_of(path) <= unneeded)):

@@ -58,7 +58,7 @@ class Trainer:
         self.start_from = self.read_start()
         self.envs = self.make_envs()
         self.algorithm = self.make_algorithm()
-        self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs)
+        self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs, variant.secrets)
         self.hooks = Hooks(
             variant.code.callbacks if self.leads else (), RunView(run.path, seed, dotted(variant.recorded))
         )
