@@ -244,9 +244,9 @@ def started(tmp_path, monkeypatch, capsys):
 def test_folders_without_a_code_digest_are_still_found_and_stay_as_they_are(started):
     files = {path: path.read_bytes() for path in Path("runs").rglob("*.json")}
     assert len({group.task for group in load_results("runs").groups}) == 4  # the two tokens look alike in their files
-    assert (started(1), started(2)) == (0, 6)
+    assert (started(1), started(2)) == (0, 7)
     results = load_results("runs")
-    assert (list(results.summary().n), results.hidden) == ([2] * 6, 0)
+    assert (list(results.summary().n), results.hidden) == ([2] * 7, 0)
     assert started(2, "return 1", "return 2") == 2  # which only globals() reaches
     assert started(2, "return 2", "return 1") == 0
     assert started(2, "a.png", "b.png") == 2  # an unused argument counts only for globals()

@@ -39,6 +39,7 @@ from benchsuite.envs.naming import named_arguments
 from benchsuite.envs.source import loaded_spec
 from benchsuite.experiment import bytecode, objects
 from benchsuite.experiment.bytecode import Chain
+from benchsuite.experiment.first_settings import first_hash_method
 from benchsuite.runs.digests import digest
 from benchsuite.runs.secrets import secrets_in
 
@@ -285,6 +286,10 @@ class Fingerprint:
                 for name in vars(kind).get("__annotations__", ())
                 if name in kind.model_fields
             }
+            if "__hash__" in members and not objects.is_users(members["__hash__"]):
+                generated = members.pop("__hash__")  # it changes whenever a built-in setting is added
+                if self.literal:
+                    members["__hash__"] = first_hash_method(kind, generated)
         return (
             kind.__name__,
             [self._walk(base) for base in kind.__bases__],

@@ -48,7 +48,7 @@ def announce(tasks: Iterable[Task], quiet: bool = True) -> None:
         for change in () if quiet else dict.fromkeys(locator.changes.values()):
             print(f"Earlier runs read another version of {change}. They are kept, and not reused.", flush=True)
         for doubt in doubts_about(runs):
-            warnings.warn(doubt, stacklevel=5)
+            warnings.warn(doubt, stacklevel=6)
 
 
 def _make_folders(runs: list[RunTask], locator: Locator) -> None:
