@@ -170,6 +170,19 @@ class AnnealedClip(PPO):
         super().update()
 
 
+class Hooked(PPO):
+    def update(self):
+        if self.progress > 0:
+            self.critic.head.bias.register_hook(torch.zeros_like)
+        super().update()
+
+
+class BySize(PPO):
+    def critic_loss(self, values, batch):
+        loss = super().critic_loss(values, batch)
+        return loss / loss.detach().mean() if len(loss) >= 64 else loss
+
+
 class Warming(nn.Module):
     def __init__(self, space):
         super().__init__()
@@ -192,6 +205,8 @@ FEW_STEPS = {"actor": {"passes": 4, "mini_batches": 8, "lr": 0.003}, "critic": {
         (Rare, FEW_STEPS),
         (Stepwise, FEW_STEPS),
         (AnnealedClip, FEW_STEPS),
+        (Hooked, {"critic": {"lr": 0.03}}),
+        (BySize, FEW_STEPS | {"steps_per_epoch": 600}),
         (PPO, FEW_STEPS | {"encoder": {"module": Warming}}),
     ],
 )
@@ -255,6 +270,27 @@ def test_so_are_replaced_critics():
 
     with pytest.raises(RunsFailed, match=r"self\.critics\.\d.*no optimizer"):
         trained(Replaced, True, **SMALL_SAC)
+
+
+def test_a_target_follows_also_after_its_tensors_were_replaced():
+    class Same(SAC):
+        pass
+
+    algorithm = build(Same, Match("Box"))
+    target = algorithm.target_critics
+    target.module = copy.deepcopy(algorithm.critics)
+    nn.init.constant_(algorithm.critics[0].head.bias, 1), nn.init.zeros_(target.module[0].head.bias)
+    target.follow(0.25)
+    assert target.module[0].head.bias == 0.25
+
+
+def test_what_would_not_work_is_refused_with_its_cause():
+    with pytest.raises(BadInput, match="spectral"):
+        box_agent(PPO, encoder={"module": lambda space: nn.utils.parametrizations.spectral_norm(nn.Linear(2, 2))})
+    frozen = box_agent(Stepwise)
+    frozen.critic.head.requires_grad_(False)
+    with pytest.raises(BadInput, match=r"critic\.head\.weight was frozen"):
+        collect(frozen, Match, update=True, actions="Box")
 
 
 def test_an_optimizer_that_never_gets_a_gradient_is_reported():

@@ -27,10 +27,13 @@ from toys import Counter, Crash, Match, SavesItself
 from benchsuite import Callback, Model, RunsFailed, load_policy, load_results
 from benchsuite.algorithms import PPO
 from benchsuite.data.holdings import Holdings
+from benchsuite.envs.making import make_simulator
+from benchsuite.envs.source import resolve_env
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.trees import dotted
 from benchsuite.runs import archive
 from benchsuite.training import snapshots
+from benchsuite.training.evaluation import evaluate, mean_return, players_of
 
 QUICK = {"actor": {"passes": 1, "mini_batches": 1}, "critic": {"passes": 1, "mini_batches": 1}, "tensorboard": False}
 
@@ -93,6 +96,45 @@ def test_aliases_and_cycles_stay_and_a_constant_that_was_only_a_starting_value_i
     assert held.same is held.position and held.cycle[0] is held and held.cycle[1] is held.cycle
 
 
+def test_views_methods_frames_and_tables_come_back():
+    def build():
+        draw = np.random.default_rng(0).random
+        return SimpleNamespace(layer=nn.Linear(1, 1), draw=draw, table=dict.fromkeys(range(5000), 1.0))
+
+    def change(held):
+        held.draw()
+        held.stats = np.zeros((2, 2))
+        held.column, held.weights = held.stats[:, 1], held.layer.state_dict()
+        held.frame = pd.DataFrame({"count": [1, 2], "name": ["a", "b"]})
+
+    held = moved(build, change)
+    held.column += 1
+    nn.init.constant_(held.layer.bias, 7)
+    assert held.stats.tolist() == [[0, 1], [0, 1]] and held.weights["bias"] == 7
+    assert held.draw() == np.random.default_rng(0).random(2)[1]
+    assert held.frame.equals(pd.DataFrame({"count": [1, 2], "name": ["a", "b"]}))
+    assert Path("state").stat().st_size < 10_000  # a table that has not changed is not written
+    assert moved(build, lambda held: held.table.update({7: 2.0})).table[7] == 2
+
+
+class RandomFeatures(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.matrix, self.scale = torch.randn(2, 4), random.random()
+        self.register_buffer("shift", torch.randn(4), persistent=False)
+
+    def forward(self, observations):
+        return observations @ self.matrix * self.scale + self.shift
+
+
+def test_a_saved_policy_has_what_its_encoder_holds_beside_weights():
+    options = {"encoder": {"module": RandomFeatures}, "env_kwargs": {"actions": "Box"}, "total_steps": 64}
+    run = fit_here("ppo", Match, "runs", **QUICK, **options).runs.path[0]
+    policy, env = load_policy(run, RandomFeatures), Match("Box")
+    rows = evaluate(make_simulator(resolve_env(lambda: env), 1, {}), players_of(policy, 0, False), 0, range(2), 99)
+    assert mean_return(rows) == pytest.approx(status(run)["score"], rel=1e-6)
+
+
 def resumed(alg, env, callbacks=(), **options):
     """The status of a run that was stopped once, and whether it equals an undisturbed one."""
     options = QUICK | options
@@ -112,6 +154,7 @@ class Hoarder(PPO):
         self.optimizer.add_param_group({"params": self._models["extra"].parameters()})
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: 0.5**step)
         self._generators = [np.random.default_rng(1), random.Random(2), torch.Generator().manual_seed(3)]
+        self.critic.age = 0
         self.recent, self.mean, self.teacher, self.late_optimizer = deque(maxlen=2), None, None, None
 
     def update(self):
@@ -129,6 +172,8 @@ class Hoarder(PPO):
         loss.backward()
         for stepper in (self.optimizer, self.late_optimizer, self.scheduler):
             stepper.step()
+        self.critic.age += 1
+        self.log("own/age", self.critic.age)
         first, second, third = self._generators
         self.log("own/loss", loss.item() + self.teacher.act([1, 5]))
         self.log("own/draws", first.random() + second.random() + torch.rand(1, generator=third).item())

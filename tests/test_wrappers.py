@@ -1,5 +1,6 @@
 """Scores are the task's own, whatever wrappers lie around it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -7,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces, wrappers
+from stable_baselines3.common.atari_wrappers import AtariWrapper
 from support import TINY, fit_here, last_checkpoint, run_on_ranks, two_cores
-from toys import Counter, Match
+from toys import Counter, Match, SavesItself
 
 from benchsuite import BadInput, Model, RunsFailed, get_defaults, load_policy, peers
 from benchsuite.envs.making import make_simulator
@@ -82,7 +84,19 @@ def test_statistics_of_observations_go_wherever_the_policy_acts(env):
         assert set(model.eval(8)["return"]) == {10}
 
 
-@pytest.mark.parametrize("env", [normalised, Centring])
+def centred_by_a_closure():
+    total, count = np.zeros(1), 0
+
+    def centre(seen):
+        nonlocal count
+        count += 1
+        total[:] += seen
+        return seen - total / count
+
+    return wrappers.TransformObservation(Guess(), centre, None)
+
+
+@pytest.mark.parametrize("env", [normalised, Centring, centred_by_a_closure])
 def test_also_for_the_policy_of_a_training_function(env):
     def by_sign(run):
         run.make_env()  # only for its spaces
@@ -134,6 +148,19 @@ class Fading(gymnasium.Wrapper):
         return seen, reward / self.steps, *rest
 
 
+class Delaying(gymnasium.Wrapper):
+    """It pays an episode's rewards at its end."""
+
+    def reset(self, **options):
+        self.owed = 0
+        return self.env.reset(**options)
+
+    def step(self, action):
+        seen, reward, terminated, truncated, info = self.env.step(action)
+        self.owed += reward
+        return seen, self.owed * (terminated or truncated), terminated, truncated, info
+
+
 def tripled(env):
     return wrappers.TransformReward(env, lambda reward: 3 * reward)
 
@@ -148,6 +175,9 @@ def tripled(env):
         (Halving, 2, None),
         (tripled, 12, "those that TransformReward gives"),
         (lambda env: Halving(wrappers.RecordEpisodeStatistics(env)), 4, "leave out what Halving does"),
+        (lambda env: Halving(wrappers.ClipReward(env, 0, 9)), 4, "leave out what Halving does"),
+        (lambda env: Fading(Delaying(Counter(30))), None, "Fading keeps state across episodes"),
+        (lambda env: SavesItself(4), None, "SavesItself keeps state across episodes"),
         (Fading, None, "Fading keeps state across episodes"),
     ],
 )
@@ -177,6 +207,61 @@ def test_max_episode_steps_replaces_a_limit_under_another_wrapper(limit):
     assert set(episodes(results).length) == set(results.curves["train/length"]) == {limit}
 
 
+@pytest.mark.parametrize("skip", [1, 3])
+def test_and_wrappers_above_it_see_the_end(skip):
+    def make():
+        env = wrappers.TimeLimit(Counter(), 5)
+        return Delaying(wrappers.MaxAndSkipObservation(env, skip) if skip > 1 else env)
+
+    assert fit_here("ppo", make, "runs", max_episode_steps=8, total_steps=64).runs.score[0] == 8 * skip
+
+
+class Blurring(gymnasium.ObservationWrapper):
+    def __init__(self, blur):
+        super().__init__(Counter(2))
+        self.blur = blur
+
+    def reset(self, **options):
+        self.blur += 1
+        return super().reset(**options)
+
+    def step(self, action):
+        return *super().step(action)[:4], {"blur": self.blur}
+
+    def observation(self, seen):
+        return seen + self.blur
+
+
+@pytest.mark.parametrize(("given", "blur"), [({}, 10), ({"blur": 100}, 101)])
+def test_eval_env_kwargs_win_over_a_wrappers_state(given, blur):
+    results = fit_here("ppo", Blurring, "runs", env_kwargs={"blur": 0}, eval_env_kwargs=given, total_steps=64)
+    assert set(episodes(results)["info/blur"]) == {blur}
+
+
+def test_a_policy_without_statistics_is_refused_on_a_normalising_env():
+    run = fit_here("ppo", Guess, "runs", total_steps=64).runs.path[0]
+    with pytest.raises(BadInput, match="no statistics for this env's NormalizeObservation"):
+        load_policy(run, env=normalised())
+
+
+@pytest.mark.filterwarnings("ignore:.*Returns are")
+def test_stable_baselines3s_atari_wrappers_train_and_the_run_says_what_its_returns_are():
+    def make():
+        return AtariWrapper(gymnasium.make("ale_py:BreakoutNoFrameskip-v4"), screen_size=8)
+
+    small = {"passes": 1, "mini_batches": 1}
+    options = {"total_steps": 8, "steps_per_epoch": 8, "num_envs": 1, "actor": small, "critic": small}
+    results = fit_here("ppo", make, "runs", max_episode_steps=10, **options)
+    assert any("those of one life" in text for text in results.warnings)
+
+
+def test_an_atari_id_keeps_its_own_frameskip_and_limit(monkeypatch):
+    spec = replace(resolve_env("ALE/Pong-v5").maker, id="Short-v0", max_episode_steps=100)
+    monkeypatch.setitem(gymnasium.registry, "Short-v0", replace(spec, kwargs=spec.kwargs | {"frameskip": 2}))
+    env, limit = resolve_env("Short-v0").make({})
+    assert (env.get_wrapper_attr("frame_skip"), limit) == (2, 100)
+
+
 def test_and_the_run_says_if_the_env_itself_ends_sooner():
     options = {"env_kwargs": {"length": 3, "ending": "truncated"}, "max_episode_steps": 8, "total_steps": 64}
     assert "before max_episode_steps=8" in fit_here("ppo", Counter, "runs", **options).warnings[0]
@@ -189,7 +274,7 @@ class Reporting(Counter):
 
     def step(self, action):
         seen, _, over, truncated, _ = super().step(action)
-        return seen, self.reward, over, truncated, {"is_success": np.array(over), "text": "no number", **self.info}
+        return seen, self.reward, over, truncated, {"is_success": np.array([over]), "text": "no number", **self.info}
 
 
 def test_success_is_logged_per_episode_and_kept_for_each_evaluation_episode():
@@ -268,6 +353,7 @@ def test_sampled_evaluation_ends_a_stall_and_repeats_however_episodes_are_groupe
     lengths = episodes(model.fit(quiet=True)).length.tolist()
     assert max(lengths) < 100 and len(set(lengths)) > 1
     if alg == "dqn":
+        assert set(model.eval(1, sample=False).length) == {100}
         assert model.eval(6).length.tolist() == lengths  # there in one group, here in two
 
 

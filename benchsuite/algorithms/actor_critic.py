@@ -39,7 +39,7 @@ class ActorCritic(OffPolicy):
         actor_weights, critic_weights = flatten(
             nn.ModuleList([self._actor, *with_actor]).to(settings.device), self.critics
         )
-        self.target_critics = Target(self.critics, critic_weights)
+        self.target_critics = Target(self.critics, critic_weights, checked=bool(self.scrutiny))
         self.actor_learner = Learner(self, "actor", self.actor_loss, actor_weights, settings.actor)
         self.critic_learner = Learner(self, "critic", self.critic_loss, critic_weights, settings.critic)
         self._targets = RowMap(lambda batch: batch.rewards + batch.discounts * self.next_values(batch), self.table)

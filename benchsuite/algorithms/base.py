@@ -1,13 +1,10 @@
 """What the training loop asks of an algorithm, and the parts that all of them share."""
 
-import dis
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +15,7 @@ from benchsuite.algorithms.ownership import Ownership
 from benchsuite.data.normalizers import RewardScaler
 from benchsuite.data.ranks import Ranks
 from benchsuite.data.rollout import Transition
-from benchsuite.data.state import Stateful, restore_values, save_values
+from benchsuite.data.state import EXTRA_STATE, Stateful, built_in_attributes, is_built_in, restore_values, save_values
 from benchsuite.data.streams import derive_seed, stream
 from benchsuite.data.tables import Rows, Scrutiny, Table
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
@@ -57,7 +54,7 @@ class Algorithm(Stateful, ABC):
         """The share of the run that was over at the previous update. Schedules follow it."""
         self._last_step = self.settings.epochs * self.settings.epoch_steps
         self._initializer = Initializer(self.settings.initialization, derive_seed(setup.seed, "weights"))
-        has_users_code = not _is_built_in(type(self)) or self.settings.encoder.module is not None
+        has_users_code = not is_built_in(type(self)) or self.settings.encoder.module is not None
         self.scrutiny = Scrutiny() if has_users_code else None
         self.ownership = Ownership(self)
         blueprint = self.blueprint(network, kind=kind, **architecture)
@@ -158,20 +155,8 @@ class Algorithm(Stateful, ABC):
         restore_values(vars(self), {name: saved for name, saved in state.items() if name in names})
 
 
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("benchsuite.")
-
-
-@cache
-def built_in_attributes(kind: type) -> frozenset[str]:
-    """Those that the built-in classes among its bases assign."""
-    members = (member for base in kind.__mro__ if _is_built_in(base) for member in vars(base).values())
-    instructions = (item for member in members if inspect.isfunction(member) for item in dis.get_instructions(member))
-    return frozenset(item.argval for item in instructions if item.opname == "STORE_ATTR")
-
-
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in weights.items()}
+    return {name: array.shape for name, array in weights.items() if not name.endswith(EXTRA_STATE)}
 
 
 class Learner(Stateful):

@@ -16,7 +16,7 @@ class DDPG(ActorCritic):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, "deterministic", self.number_of_critics, exploration_std=setup.settings.exploration_std)
-        self.target_actor = Target(self._actor, self.actor_learner.weights)
+        self.target_actor = Target(self._actor, self.actor_learner.weights, checked=bool(self.scrutiny))
 
     def actor_loss(self, batch: Batch) -> Tensor:
         values: Tensor = self.critics[0](batch.observations, self._actor.network(batch.observations).tanh())

@@ -52,7 +52,7 @@ class DQN(OffPolicy):
         }
         super().__init__(setup, "greedy", settings.critic, reach, **head)
         (weights,) = flatten(self._actor)
-        self.target = Target(self._actor, weights)
+        self.target = Target(self._actor, weights, checked=bool(self.scrutiny))
         self.learner = Learner(self, "critic", self._objective, weights, settings.critic)
         self.priorities = Priorities(self.buffer.kept_steps * self.ranks.local_envs) if settings.prioritized else None
         self._next_estimates = RowMap(self.next_estimates, self.table.stepwise())

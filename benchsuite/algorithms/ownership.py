@@ -1,5 +1,6 @@
 """Make sure that something trains each parameter that a user's loss depends on."""
 
+import inspect
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -24,15 +25,22 @@ class Ownership:
     def check(self, loss: Tensor) -> None:
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():  # this is no part of a recording
             places = {id(item): weights.vector for weights in self.trained for item in weights.parameters}
+            for item in (item for weights in self.trained for item in weights.parameters if not item.requires_grad):
+                raise BadInput(
+                    f"{self._name(item)} was frozen, but a built-in optimizer can't skip one of its parameters. "
+                    "Detach its output in the loss, or zero its gradient with a hook."
+                )
             for leaf in _leaves(loss):
                 vector = places.get(id(leaf))
                 is_trained = vector is not None and 0 <= leaf.data_ptr() - vector.data_ptr() <= vector.nbytes
                 if not is_trained and id(leaf) not in self.cleared:
                     self._clear(leaf)
 
+    def _name(self, tensor: Tensor) -> str | None:
+        return next((path for path, value in _held(self.algorithm) if value is tensor), None)
+
     def _clear(self, leaf: Tensor) -> None:
-        held = list(_held(self.algorithm))
-        name = next((path for path, value in held if value is leaf), None)
+        held, name = list(_held(self.algorithm)), self._name(leaf)
         if name is None and not isinstance(leaf, nn.Parameter):
             return  # made within the loss, as for a gradient penalty
         optimizers = [value for _, value in held if isinstance(value, torch.optim.Optimizer)]
@@ -43,8 +51,8 @@ class Ownership:
         elif not any(item is leaf for target in targets for item in target.module.parameters()):
             raise BadInput(
                 f"A loss depends on {name or f'a parameter of the shape {tuple(leaf.shape)}'}, which no optimizer "
-                "trains: the built-in ones own only the networks that they were made with. Train it with a torch "
-                "optimizer of your own, or detach or freeze it if it should stay as it is."
+                "trains: the built-in ones own only the tensors that they were made with, so change those in place. "
+                "Train another with a torch optimizer of your own, or detach or freeze it if it should stay as it is."
             )
         self.cleared[id(leaf)] = leaf
 
@@ -68,6 +76,11 @@ def _leaves(loss: Tensor) -> Iterator[Tensor]:
 def _held(algorithm: Any) -> Iterator[tuple[str, Any]]:
     """All that it holds, each by its shortest name."""
     waiting, seen = deque([("self", algorithm)]), set()
+    for kind in type(algorithm).__mro__:
+        methods = [member for member in vars(kind).values() if inspect.isfunction(member)]
+        for namespace in (vars(kind), *(method.__globals__ for method in methods[:1])):
+            trainable = Tensor | nn.Module | torch.optim.Optimizer
+            waiting += [(name, value) for name, value in namespace.items() if isinstance(value, trainable)]
     while waiting:
         path, value = waiting.popleft()
         if id(value) not in seen:
@@ -79,7 +92,7 @@ def _held(algorithm: Any) -> Iterator[tuple[str, Any]]:
 def _parts(value: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(value, dict):
         return [(f"[{key!r}]", item) for key, item in value.items() if isinstance(key, str | int)]
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [(f"[{index}]", item) for index, item in enumerate(value)]
     if isinstance(value, Ownership | LossGradient | RowMap | RowMean | type) or not is_transparent(type(value)):
         return []

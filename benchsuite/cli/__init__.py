@@ -185,7 +185,7 @@ def replay(
         [Saved.at(run, env)],
         episodes,
         steps,
-        sample,
+        sample or None,
         seed,
         trajectories,
         video,

@@ -1,11 +1,16 @@
 """The state of the built-in parts. `holdings` saves what users add."""
 
 import copy
+import dis
+import inspect
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from benchsuite.runs.archive import storable
+
+EXTRA_STATE = "_extra_state"  # torch's key for what a module's `get_extra_state` gives
 
 
 class Stateful:
@@ -16,6 +21,18 @@ class Stateful:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         restore_values(vars(self), state)
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("benchsuite.")
+
+
+@cache
+def built_in_attributes(kind: type) -> frozenset[str]:
+    """Those that the built-in classes among its bases assign."""
+    members = (member for base in kind.__mro__ if is_built_in(base) for member in vars(base).values())
+    instructions = (item for member in members if inspect.isfunction(member) for item in dis.get_instructions(member))
+    return frozenset(item.argval for item in instructions if item.opname == "STORE_ATTR")
 
 
 def save_values(values: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +57,12 @@ def restore_values(values: dict[str, Any], state: dict[str, Any]) -> None:
         if isinstance(value, Stateful):
             value.load_state_dict(saved)
         elif hasattr(value, "named_parameters"):
-            restore_values(value.state_dict(), saved)
+            restore_values(
+                value.state_dict(), {key: item for key, item in saved.items() if not key.endswith(EXTRA_STATE)}
+            )
+            for key in saved:
+                if key.endswith(EXTRA_STATE):
+                    value.get_submodule(key.rpartition(".")[0]).set_extra_state(saved[key])
         elif hasattr(value, "detach"):
             value.detach().copy_(value.new_tensor(saved))
         elif isinstance(value, np.ndarray) and value.shape == np.shape(saved):

@@ -11,7 +11,7 @@ from gymnasium.wrappers import FrameStackObservation
 from numpy.typing import NDArray
 
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
-from benchsuite.envs.wrappers import Env, meter_of
+from benchsuite.envs.wrappers import Env, ReplacedLimit, meter_of
 from benchsuite.errors import BadInput
 
 Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]
@@ -19,6 +19,7 @@ Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.
 
 
 def observation_layout(env: Env) -> ObservationLayout:
+    env = env.env if isinstance(env, ReplacedLimit) else env
     stacked = (
         type(env) is FrameStackObservation and env.padding_type == "reset" and isinstance(env.observation_space, Box)
     )

@@ -14,11 +14,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from benchsuite.envs.atari import make_atari
+from benchsuite.envs.atari import is_preprocessed, make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
 from benchsuite.envs.naming import callable_name
-from benchsuite.envs.wrappers import Env, insert_meter, lift_time_limits
+from benchsuite.envs.wrappers import Env, ReplacedLimit, inner_time_limits, insert_meter
 from benchsuite.errors import BadInput, suggest
 
 FAMILIES = {
@@ -52,7 +52,7 @@ class EnvSource:
 
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
-        if isinstance(self.maker, EnvSpec) and self.family == "atari":
+        if isinstance(self.maker, EnvSpec) and self.family == "atari" and not is_preprocessed(self.maker):
             env = make_atari(self.maker, kwargs)
         elif isinstance(self.maker, EnvSpec):
             env = gymnasium.make(self.maker, disable_env_checker=True, **kwargs)
@@ -74,8 +74,8 @@ class EnvSource:
             from benchsuite.envs.bullet.stock import FreshEpisodes
 
             env = FreshEpisodes(env)
-        if time_limit:
-            lift_time_limits(env, time_limit)
+        if time_limit and inner_time_limits(env):
+            env = ReplacedLimit(env, time_limit)
         insert_meter(env)
         return env, time_limit or min(limits, default=None)
 

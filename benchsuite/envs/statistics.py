@@ -52,19 +52,33 @@ def pooled(parts: Sequence[Statistics]) -> Statistics:
     return statistics
 
 
-def install(statistics: Mapping[str, Any], env: Env, frozen: bool = True) -> None:
-    """Give a new env's wrappers what the training envs' learned."""
+def install(statistics: Mapping[str, Any], env: Env, frozen: bool = True, is_new: bool = True) -> None:
+    """Give an env's wrappers what the training envs' learned.
+
+    A new env may have been given other arguments on purpose. What those set in a wrapper of the user's then stays.
+    """
     wrappers = named_wrappers(env)
+    for name, wrapper in wrappers.items():
+        if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean and name not in statistics:
+            raise BadInput(f"The policy has no statistics for this env's {name}, so it would get other observations.")
     for name, saved in statistics.items():
-        if name not in wrappers:
-            raise BadInput(f"The policy learned on observations from the wrapper {name}, which this env lacks.")
-        wrapper = wrappers[name]
+        wrapper = wrappers.get(name)
         if isinstance(wrapper, NormalizeObservation):
             moments = wrapper.obs_rms
             moments.mean, moments.var, moments.count = saved["mean"].copy(), saved["var"].copy(), float(saved["count"])
             wrapper.update_running_mean = wrapper.update_running_mean and not frozen
-        else:
-            _install_attributes(saved, holdings_of(wrapper, env), frozen)
+        elif wrapper is not None:
+            holdings = holdings_of(wrapper, env)
+            _install_attributes(_less_arguments(saved, holdings) if is_new else saved, holdings, frozen)
+        elif "mean" in saved or not is_new:
+            raise BadInput(f"The policy learned on observations from the wrapper {name}, which this env lacks.")
+
+
+def _less_arguments(saved: dict[str, Any], holdings: Holdings) -> dict[str, Any]:
+    """Without the numbers that began with another value here than in training."""
+    own = vars(holdings.owner)
+    given = {name for name, initial in saved["initial"].items() if own.get(name, initial) != initial}
+    return saved | {"attributes": {name: item for name, item in saved["attributes"].items() if name not in given}}
 
 
 def _install_attributes(saved: dict[str, Any], holdings: Holdings, frozen: bool) -> None:

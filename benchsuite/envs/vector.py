@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from benchsuite.data.rollout import Transition
 from benchsuite.data.streams import derive_seed
 from benchsuite.envs.restoring import EnvState
-from benchsuite.envs.simulator import Simulator
+from benchsuite.envs.simulator import Simulator, numbers_in
 from benchsuite.envs.wrappers import layers
 from benchsuite.errors import NotFinite
 
@@ -87,7 +87,7 @@ class VectorEnv:
             check_finite("reward", rewards, f"at step {self.steps}")
         infos = self.simulator.infos
         for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
-            values = [float(info[name]) for info in infos if name in info]
+            values = [value for info in infos for value in numbers_in({name: info.get(name)}).values()]
             sums += sum(values), len(values)
         earned = self.simulator.task_rewards(self.everyone, rewards)
         self.returns = self.returns + earned  # for one env, NumPy is slower in place

@@ -32,13 +32,38 @@ def is_stock(layer: Any) -> bool:
     return type(layer).__module__.startswith(("gymnasium.", "benchsuite."))
 
 
-def lift_time_limits(env: Env, limit: int) -> None:
-    """Switch off those that lie under other wrappers, since the caller counts steps."""
-    for layer in all_layers(env):
-        if is_a(layer, {"TimeLimit"}):
+def inner_time_limits(env: Env) -> list[Any]:
+    return [layer for layer in all_layers(env) if is_a(layer, {"TimeLimit"})]
+
+
+class ReplacedLimit(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Makes the time limits under other wrappers truncate at the agent's step `limit`, so that those see the end."""
+
+    not_saved = ("limits",)
+
+    def __init__(self, env: Env, limit: int) -> None:
+        super().__init__(env)
+        self.limit, self.limits = limit, inner_time_limits(env)
+        self.steps = 0
+        self.counts = [0] * len(self.limits)  # their own, which a frame skip makes larger, before the last step
+        for layer in layers(env):
+            if isinstance(layer, TimeAwareObservation):
+                layer.max_timesteps = limit
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self.steps, self.counts = 0, [0] * len(self.limits)
+        for layer in self.limits:
             layer._max_episode_steps = sys.maxsize
-        elif isinstance(layer, TimeAwareObservation):
-            layer.max_timesteps = limit
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        self.steps += 1
+        if self.steps >= self.limit - 1:
+            counts = [layer._elapsed_steps for layer in self.limits]
+            for layer, now, before in zip(self.limits, counts, self.counts) if self.steps == self.limit else ():
+                layer._max_episode_steps = now + (now - before)
+            self.counts = counts
+        return self.env.step(action)
 
 
 class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -77,7 +102,7 @@ def insert_meter(env: Env) -> None:
     for layer in layers(env)[:-1]:
         if is_a(layer, LEARNING_AIDS) or (may_change and is_a(layer, RECORDERS)):
             place = layer
-        may_change = may_change or _changes_rewards(layer) or not is_stock(layer)
+        may_change = may_change or _changes_rewards(layer) or _may_change_rewards(layer)
     if place is not None and meter_of(env) is None:
         place.env = RewardMeter(place.env)
 
@@ -88,6 +113,11 @@ def meter_of(env: Env) -> RewardMeter | None:
 
 def _changes_rewards(layer: Any) -> bool:
     return isinstance(layer, gymnasium.RewardWrapper) or is_a(layer, LEARNING_AIDS)
+
+
+def _may_change_rewards(layer: Any) -> bool:
+    is_one_sided = isinstance(layer, gymnasium.ObservationWrapper | gymnasium.ActionWrapper)
+    return not (is_stock(layer) or is_one_sided or is_a(layer, LEARNING_AIDS | RECORDERS))
 
 
 def doubts_about_scores(env: Env) -> list[str]:
@@ -101,12 +131,13 @@ def doubts_about_scores(env: Env) -> list[str]:
                 "beneath it, and returns are measured there."
             )
     for layer in layers(env):
-        if is_a(layer, {"EpisodicLifeEnv"}):
-            doubts.append("Returns are those of one life, since EpisodicLifeEnv ends episodes, in evaluation too.")
+        if is_a(layer, {"EpisodicLifeEnv"}) or vars(layer).get("terminal_on_life_loss"):
+            name = type(layer).__name__
+            doubts.append(f"Returns are those of one life, since {name} ends episodes there, in evaluation too.")
     above = layers(env)[: layers(env).index(meter)] if meter else []
-    if above and is_a(above[-1], RECORDERS) and (own := [layer for layer in above[:-1] if not is_stock(layer)]):
+    if own := [layer for layer in above if _may_change_rewards(layer)]:
         doubts.append(
-            f"Returns are measured at {type(above[-1]).__name__}, so they leave out what {type(own[-1]).__name__} "
-            "does to rewards. If that is part of the task, put the recorder above it."
+            f"Returns are measured beneath {type(above[-1]).__name__}, so they leave out what "
+            f"{type(own[-1]).__name__} does to rewards. If that is part of the task, make it the inner of the two."
         )
     return doubts

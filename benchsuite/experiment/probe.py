@@ -5,17 +5,26 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchsuite.envs.atari import FRAMES_PER_STEP
+from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
 from benchsuite.envs.simulator import check_reward, observation_layout
 from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.statistics import moments_of
-from benchsuite.envs.wrappers import LEARNING_AIDS, Env, all_layers, doubts_about_scores, is_a, meter_of
+from benchsuite.envs.wrappers import (
+    LEARNING_AIDS,
+    Env,
+    all_layers,
+    doubts_about_scores,
+    inner_time_limits,
+    is_a,
+    meter_of,
+)
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.settings import DQNSettings
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
 from benchsuite.scheduling import Scheduler, Task
 
+CLIPPING = " ClipAction hides the bounds. Leave it out, since actions are clipped anyway."
 MASKS = ("action_mask", "action_masks")
 
 
@@ -28,6 +37,7 @@ class EnvFacts:
     fixes: tuple[str, ...] = ()  # see `Variant.fixes`
     warnings: tuple[str, ...] = ()
     has_inner_limit: bool = False
+    normalisers: tuple[str, ...] = ()
 
 
 def _look(code: Code, kwargs: Tree) -> EnvFacts:
@@ -39,9 +49,10 @@ def _look(code: Code, kwargs: Tree) -> EnvFacts:
         size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
+            is_clipped = any(is_a(layer, {"ClipAction"}) for layer in all_layers(env))
             raise BadInput(
                 f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: "
-                f"{', '.join(code.algorithm.actions)}."
+                f"{', '.join(code.algorithm.actions)}.{CLIPPING if is_clipped else ''}"
             )
         _refuse_old_normalisers(env)
         warnings += [] if code.env.is_stock and code.env.family != "classic_control" else _try_a_step(env)
@@ -50,7 +61,7 @@ def _look(code: Code, kwargs: Tree) -> EnvFacts:
     fixes = {
         "frozen statistics": bool(moments_of(env)),
         "raw returns": meter_of(env) is not None,
-        "frameskip": code.env.family == "atari" and kwargs.get("frameskip", FRAMES_PER_STEP) != FRAMES_PER_STEP,
+        "frameskip": code.env.family == "atari" and _has_own_timing(code.env.maker, kwargs),
     }
     facts = EnvFacts(
         _shapes(env.observation_space),
@@ -59,10 +70,15 @@ def _look(code: Code, kwargs: Tree) -> EnvFacts:
         stack,
         fixes=tuple(name for name, applies in fixes.items() if applies),
         warnings=tuple(f"{code.env.name}: {warning}" for warning in warnings),
-        has_inner_limit=any(is_a(layer, {"TimeLimit"}) for layer in all_layers(env)),
+        has_inner_limit=bool(inner_time_limits(env)),
+        normalisers=tuple(moments_of(env)),
     )
     env.close()
     return facts
+
+
+def _has_own_timing(spec: Any, kwargs: Tree) -> bool:
+    return bool(spec.max_episode_steps or frames_per_step(spec, kwargs) != FRAMES_PER_STEP)
 
 
 def _refuse_old_normalisers(env: Env) -> None:
@@ -85,6 +101,8 @@ def _try_a_step(env: Env) -> list[str]:
         _, reward, _, _, info = env.step(actions.sample())
         keys += info
     check_reward(reward)
+    if meter := meter_of(env):
+        check_reward(meter.take())
     has_method = any(hasattr(layer, name) for layer in all_layers(env) for name in MASKS)
     if has_method or any(name in keys for name in MASKS):
         return ["The env publishes an action mask, which the algorithms ignore. They will also take illegal actions."]
@@ -150,5 +168,9 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             raise BadInput(
                 f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. "
                 "Leave such arguments to env_kwargs."
+            )
+        if trained.normalisers != scored.normalisers:
+            raise BadInput(
+                f"eval_env_kwargs add or drop NormalizeObservation on {training.id}, which the policy needs."
             )
     return {variant: _for_variant(outcomes[training].value, variant) for variant, (training, _) in wanted.items()}

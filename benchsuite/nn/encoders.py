@@ -1,7 +1,7 @@
 """From flat observations to features: vectors as they are, images through a CNN, or all through a user's module."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from benchsuite.envs.spaces import Leaf, ObservationLayout
 from benchsuite.errors import BadInput
+from benchsuite.nn.extras import Extras
 from benchsuite.nn.layers import Initializer
 
 # Channels, kernel and stride. The first is that of Mnih et al. (2015), which needs 36 pixels a side.
@@ -68,12 +69,31 @@ class StandardEncoder(nn.Module):
 class UsersEncoder(nn.Module):
     """Hands the module a batch in the observation's own structure, with images scaled to 0 to 1."""
 
+    not_saved = ("extras",)
+
     def __init__(self, layout: ObservationLayout, module: nn.Module) -> None:
         super().__init__()
         if not isinstance(module, nn.Module):
             raise BadInput(f"encoder.module must make a torch.nn.Module, but it made {module!r}.")
         # Acting and learning must compute the same function, row by row, so dropout and batch statistics are off.
         self.layout, self.module = layout, module.eval()
+        hooks = [hook for part in module.modules() for hook in part._forward_pre_hooks.values()]
+        if any(type(part).__name__.endswith("SpectralNorm") for part in (*module.modules(), *hooks)):
+            raise BadInput("An encoder runs in evaluation mode, in which spectral normalisation stops working.")
+
+    @cached_property
+    def extras(self) -> Extras:
+        return Extras.of(self.module)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "extras"}  # it knows ids
+
+    def get_extra_state(self) -> dict[str, Any]:
+        """Such as random features in a plain attribute, which a policy that is loaded would draw anew."""
+        return self.extras.capture(for_any_start=True)
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.extras.restore(state)
 
     def forward(self, observations: Tensor) -> Tensor:
         parts = ((part_of(observations, leaf), leaf.is_image) for leaf in self.layout.leaves)
@@ -92,6 +112,8 @@ def make_encoder(
         )
     elif any(leaf.is_image for leaf in layout.leaves):
         encoder = StandardEncoder(layout, settings["features"], initializer)
-    return encoder, initializer.seeded(
-        lambda: encoder(torch.from_numpy(layout.zeros(2))).shape[1]
-    )  # lazy layers get their weights here
+    sample = torch.from_numpy(layout.zeros(2))
+    features = initializer.seeded(lambda: encoder(sample).shape[1])  # lazy layers get their weights here
+    if isinstance(encoder, UsersEncoder):
+        encoder.get_extra_state()  # this is its start
+    return encoder, features

@@ -128,9 +128,17 @@ def flatten(*modules: nn.Module) -> list[Weights]:
 class Target(Stateful):
     """A copy of a network that trails it."""
 
-    def __init__(self, module: nn.Module, weights: Weights) -> None:
+    def __init__(self, module: nn.Module, weights: Weights, checked: bool = True) -> None:
+        """If `checked`, it goes by the modules as they are now, since a user's code may have put new tensors in."""
         self.module: Any = copy.deepcopy(module)
         self._source, self._vector = weights.vector, flatten(self.module)[0].vector
+        self._followed = module if checked else None
 
     def follow(self, rate: float) -> None:
-        self._vector.lerp_(self._source, rate)
+        if self._followed is None:
+            self._vector.lerp_(self._source, rate)
+            return
+        with torch.no_grad():
+            torch._foreach_lerp_(list(self.module.parameters()), list(self._followed.parameters()), rate)
+            for own, followed in zip(self.module.buffers(), self._followed.buffers()):
+                own.copy_(followed)

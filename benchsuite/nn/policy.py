@@ -161,7 +161,7 @@ def load_policy(
     """
     policy = read_policy(run, encoder)
     if env is not None:
-        install(policy.wrapper_statistics, env)
+        install(policy.wrapper_statistics, env, is_new=False)
     elif policy.wrapper_statistics:
         raise BadInput(
             f"This policy needs the statistics that {', '.join(policy.wrapper_statistics)} gathered in training. "

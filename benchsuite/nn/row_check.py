@@ -29,20 +29,20 @@ class RowCheck:
     def whole(self) -> bool:
         return self.scrutiny is not None and self.scrutiny.whole[self.place]
 
-    def needs_whole_batches(self) -> bool:
+    def needs_whole_batches(self, rows: int) -> bool:
         """Ask it before each call, on all ranks."""
         if self.scrutiny is None or self.whole:
             return self.scrutiny is not None
         if self.epoch != self.scrutiny.epoch:  # counted by epoch, so that a resumed run decides the same
             self.epoch, self.calls, self.changes = self.scrutiny.epoch, 0, 0
-        reasons = [reason for reason in self.table.ranks.all(self.objection()) if reason]
+        reasons = [reason for reason in self.table.ranks.all(self.objection(rows)) if reason]
         self.calls += 1
         if reasons:
             note(f"A part of this run takes whole batches in eager torch, because {reasons[0]}.")
             self.scrutiny.whole[self.place] = True
         return bool(reasons)
 
-    def objection(self) -> str | None:
+    def objection(self, rows: int) -> str | None:
         if self.guards and self.guards.hold():
             return None
         self.changes += self.calls > 0
@@ -51,7 +51,8 @@ class RowCheck:
         try:
             self.guards = Guards()
             recording = record_pure(self.on_rows(PROBE_ROWS), self.guards)
-            larger = record(self.on_rows(PROBE_ROWS + 6))
+            # The real size, since code may branch on it.
+            other_size = record(self.on_rows(PROBE_ROWS + 6 if rows in (0, 1, PROBE_ROWS) else rows))
         except Untraceable as reason:
             return str(reason)
-        return "it may couple samples" if couples_rows(recording, larger, self.table.length) else None
+        return "it may couple samples" if couples_rows(recording, other_size, self.table.length) else None

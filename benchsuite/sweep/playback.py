@@ -64,7 +64,7 @@ def play_back(
     policies: list[Saved],
     episodes: int | None = None,
     steps: int | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     seed: int | None = None,
     trajectories: str | Path | None = None,
     video: str | Path | None = None,
@@ -81,6 +81,7 @@ def play_back(
     changes: Tree = nest(overrides) | ({} if episodes is None else {"eval_episodes": episodes})
     changes["eval_env_kwargs"] = merge(changes.get("env_kwargs", {}), changes.get("eval_env_kwargs", {}))
     wanted = changes.pop("eval_sample", None)
+    wanted = wanted if sample is None else sample
     if wanted is not None and not isinstance(wanted, bool):
         raise BadInput(f"eval_sample must be true or false, not {wanted!r}.")
     tasks, registry = [], export_registry()
@@ -99,7 +100,7 @@ def play_back(
             "env": resolve_env(saved.env),
             "registry": registry,
             "settings": settings,
-            "sample": sample or (saved.settings.get("eval_sample", False) if wanted is None else wanted),
+            "sample": saved.settings.get("eval_sample", False) if wanted is None else wanted,
             **options,
         }
         encoder = saved.settings.get("encoder", {}).get("module")  # from a file it is only a name

@@ -45,7 +45,7 @@ class RunContext:
         self._last: dict[str, Any] = {}
         self._run = run
         arguments = variant.settings.env_kwargs, variant.settings.max_episode_steps
-        self._statistics = FunctionStatistics(lambda: variant.code.env.make(*arguments)[0])
+        self._statistics = FunctionStatistics(lambda: variant.code.env.make_limited(*arguments))
         hyperparameters = dotted(variant.recorded) | {"seed": seed} if variant.settings.tensorboard else None
         self._progress = Progress(run, 0, hyperparameters) if ranks.rank == 0 else None
 
@@ -92,12 +92,12 @@ class RunContext:
         """Count these settings as read, since we apply them for the function."""
         self._read.update(dotted({name: self._variant.values[name] for name in names}))
 
-    def _evaluate(self, policy: Callable[[Any], Any]) -> list[dict[str, Any]]:
+    def _evaluate(self, policy: Callable[[Any], Any], is_final: bool = False) -> list[dict[str, Any]]:
         self._use(*ENV_SETTINGS, *EVALUATION_SETTINGS)
         variant, settings = self._variant, self._variant.settings
         arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
         with closing(make_simulator(variant.code.env, 1, *arguments)) as simulator:
-            self._carry_statistics(simulator.envs[0])
+            self._carry_statistics(simulator.envs[0], is_final)
 
             def play(observations: Array, _: Array) -> Array:
                 return np.asarray(policy(simulator.observations.unflatten(observations[0])))[None]
@@ -106,8 +106,8 @@ class RunContext:
                 simulator, lambda episodes: play, self.seed, range(settings.eval_episodes), settings.eval_step_limit
             )
 
-    def _carry_statistics(self, env: Env) -> None:
-        statistics, doubts = self._statistics.gather()
+    def _carry_statistics(self, env: Env, is_final: bool) -> None:
+        statistics, doubts = self._statistics.gather(thorough=is_final)
         if any(statistics.get(name, {}).get("count", 0) < 1 for name in moments_of(env)):
             raise BadInput(
                 "The env normalises observations, but the policy was not trained on one from run.env or "
@@ -129,7 +129,7 @@ def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) 
     context._progress.sync()
     result = context._last.get("eval/return", []) if result is None else result
     if callable(result):
-        evaluation = context._evaluate(result)
+        evaluation = context._evaluate(result, is_final=True)
     else:
         try:
             evaluation = [

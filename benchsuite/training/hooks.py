@@ -14,6 +14,7 @@ from benchsuite.training.users_state import UsersState, refuse_unsaved
 class Hooks:
     def __init__(self, callbacks: Iterable[Callback], view: RunView) -> None:
         self.callbacks, self.view = copy.deepcopy(list(callbacks)), view
+        self.logging: set[int] = set()  # the ids of those that have logged
         # By class and count, since watching callbacks may come and go between attempts.
         names = [type(callback).__name__ for callback in self.callbacks]
         self.states = {
@@ -23,8 +24,10 @@ class Hooks:
 
     def call(self, hook: str, *arguments: Any) -> None:
         for callback in self.callbacks:
-            before = self.view.stop_reason
+            before, logged = self.view.stop_reason, sum(map(len, self.view.logged.values()))
             getattr(callback, hook)(self.view, *arguments)
+            if sum(map(len, self.view.logged.values())) > logged:
+                self.logging.add(id(callback))
             if self.view.stop_reason != before and not callback.affects_results:
                 raise BadInput(f"{type(callback).__name__} stops runs, so its affects_results can't be False.")
 
@@ -36,23 +39,24 @@ class Hooks:
         return metrics
 
     def start(self, checkpoint: dict[str, Any] | None) -> list[str]:
-        """Restore the callbacks, and call `on_run_start`. Returns the lost state of those that affect results."""
+        """Restore the callbacks, and call `on_run_start`. Returns the lost state of those that log or stop."""
         saved = checkpoint.get("held_by_callbacks", {}) if checkpoint else {}
         lost = []
         for name, state in self.states.items():
             if name in saved:
                 state.tended |= set(saved[name]["remade"])
                 missing = state.restore(saved[name])
-                lost += missing if state.owner.affects_results else []
+                lost += missing if state.owner.affects_results or saved[name]["logs"] else []
             elif checkpoint and name in checkpoint.get("callbacks", {}):
                 state.restore_public(checkpoint["callbacks"][name])
-        affecting = [state for state in self.states.values() if state.owner.affects_results]
-        before = [(dict(vars(state.owner)), state.holdings.checksums()) for state in affecting]
+        before = [(dict(vars(state.owner)), state.holdings.checksums()) for state in self.states.values()]
         self.call("on_run_start")
-        for state, (values, checksums) in zip(affecting, before):
+        for state, (values, checksums) in zip(self.states.values(), before):
             remade = {name for name, value in vars(state.owner).items() if value is not values.get(name)}
             unsavable = state.capture()["unsaved"].keys()
             state.tended |= remade & unsavable  # such as a client, which the next start opens again
+            if not state.owner.affects_results:
+                continue
             if checkpoint:
                 changed = (name for name, value in state.holdings.checksums().items() if value != checksums.get(name))
                 lost += [
@@ -65,4 +69,7 @@ class Hooks:
         return lost
 
     def capture(self) -> dict[str, Any]:
-        return {name: state.capture() | {"remade": sorted(state.tended)} for name, state in self.states.items()}
+        return {
+            name: state.capture() | {"remade": sorted(state.tended), "logs": id(state.owner) in self.logging}
+            for name, state in self.states.items()
+        }

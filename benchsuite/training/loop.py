@@ -84,7 +84,7 @@ class Trainer:
         settings, source, ranks = self.settings, self.variant.code.env, self.ranks
         arguments = settings.env_kwargs, settings.max_episode_steps
         simulator = make_simulator(source, ranks.local_envs, *arguments, settings.fast_envs)
-        self.statistics = WrapperStatistics(simulator.envs, lambda: source.make(*arguments)[0], ranks)
+        self.statistics = WrapperStatistics(simulator.envs, lambda: source.make_limited(*arguments), ranks)
         for env in simulator.envs if self.start_from else ():
             assert self.start_from is not None
             install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
@@ -213,7 +213,7 @@ class Trainer:
         """Score the policy on new envs, so that nothing carries over between evaluations, and note it in `row`."""
         settings, ranks, policy, rows = self.settings, self.ranks, self.algorithm.policy, []
         if row["epoch"] >= settings.epochs or not settings.eval_every:
-            self.statistics.examine()
+            self.statistics.examine(thorough=True)
             policy.wrapper_statistics = self.statistics.gather()
         if episodes := range(ranks.rank, settings.eval_episodes, ranks.size):
             count = min(len(episodes), ranks.local_envs)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,24 +22,32 @@ def seed_globals(seed: int, rank: int, epoch: int) -> None:
         torch.cuda.manual_seed_all(derived)
 
 
+def _states() -> tuple[Any, Any, Any]:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+
+
+def _set_states(python: Any, numpy: Any, cpu: Any) -> None:
+    random.setstate(python)
+    np.random.set_state(numpy)
+    torch.set_rng_state(torch.from_numpy(cpu))
+
+
 @contextmanager
 def fixed_globals() -> Iterator[None]:
     """Within it they draw the same each time, and after it they go on as if it had not been."""
-    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    before = _states()
     random.seed(0)
     np.random.seed(0)
     torch.default_generator.manual_seed(0)
     yield
-    random.setstate(python)
-    np.random.set_state(numpy)
-    torch.set_rng_state(cpu)
+    _set_states(*before)
 
 
 @contextmanager
 def same_on_all_ranks(ranks: Ranks) -> Iterator[None]:
-    """Within it, torch draws on each rank what it draws on rank 0."""
-    own = torch.get_rng_state()
-    torch.set_rng_state(torch.from_numpy(ranks.first(own.numpy())))
+    """Within it, they draw on each rank what they draw on rank 0."""
+    own = _states()
+    _set_states(*ranks.first(own))
     yield
     if ranks.rank:
-        torch.set_rng_state(own)
+        _set_states(*own)

@@ -1,6 +1,5 @@
 """A run's whole state, and whether a resumed run can be shown to be the undisturbed one."""
 
-import inspect
 from typing import Any
 
 from benchsuite.algorithms.base import Algorithm
@@ -27,10 +26,13 @@ class RunState:
         self.needs_proof = bool(algorithm.scrutiny or envs.states)
         """The tests show that built-in algorithms on stock envs resume exactly. Other runs must repeat an epoch."""
         self.expected: int | None = None
-        callbacks = [callback for callback in hooks.callbacks if callback.affects_results]
-        self.surroundings = Surroundings(
-            _users_code([*self.algorithm_state.owners(), *layers(envs.simulator.envs[0]), *callbacks])
-        )
+        holdings = [
+            *self.algorithm_state.holdings(),
+            *(layer for state in envs.states[:1] for layer in state.holdings),
+            *(state.holdings for state in hooks.states.values() if state.owner.affects_results),
+        ]
+        objects = (value for part in holdings for value in part.originals.values())
+        self.surroundings = Surroundings(objects, lambda module: not is_installed(module))
 
     def refuse_unsavable(self) -> None:
         """An installed wrapper is not the user's to mend, and a simulator is replayed. A resume flags those."""
@@ -75,13 +77,14 @@ class RunState:
             parameter.detach().cpu().float().numpy()
             for network in networks
             if hasattr(network, "named_parameters")
-            for parameter in network.parameters()
+            for parameter in (*network.parameters(), *network.buffers())
         ]
         seen = [[episode[:4] for episode in episodes], self.envs.observations, self.envs.returns]
         by_rank = self.ranks.all((archive.checksum(weights), archive.checksum(seen)))
         if len({checksum for checksum, _ in by_rank}) > 1:
             raise BadInput(
-                "The ranks' weights have drifted apart: only the built-in optimizers average over ranks. "
+                "The ranks' weights or buffers have drifted apart. Each rank has its own samples and random numbers, "
+                "and only the built-in optimizers average over them. "
                 "Average your own gradients with self.ranks.sum, or run with cores_per_run=1."
             )
         outcome = archive.checksum(by_rank)
@@ -99,10 +102,3 @@ class RunState:
             note(f"This run may differ from an undisturbed one: {reason}.")
             reasons = dict.fromkeys([*self.run.recorded_status().get("inexact_because", ()), reason])
             self.run.update_status(exact_resume=False, inexact_because=list(reasons), **details)
-
-
-def _users_code(owners: list[Any]) -> list[Any]:
-    """Their classes, and the functions that they hold."""
-    classes = [kind for owner in owners for kind in type(owner).__mro__]
-    functions = [value for owner in owners for value in vars(owner).values() if inspect.isfunction(value)]
-    return [item for item in (*classes, *functions) if not is_installed(item.__module__)]

@@ -5,11 +5,12 @@ from typing import Any
 
 from torch import nn
 
-from benchsuite.algorithms.base import Algorithm, built_in_attributes
+from benchsuite.algorithms.base import Algorithm
 from benchsuite.data.holdings import Holdings
 from benchsuite.data.holdings.kinds import PLAIN
-from benchsuite.data.state import restore_values, save_values
+from benchsuite.data.state import built_in_attributes, restore_values, save_values
 from benchsuite.errors import BadInput
+from benchsuite.nn.extras import Extras
 
 
 def refuse_unsaved(reasons: Iterable[str]) -> None:
@@ -59,32 +60,28 @@ class UsersState:
 
 
 class AlgorithmState:
-    """The built-in state, with that of a user's subclass and of the user's modules within the networks."""
+    """The built-in state, with that of a user's subclass and what the networks hold beyond their weights."""
 
     def __init__(self, algorithm: Algorithm) -> None:
         self.algorithm = algorithm
         self.own: UsersState | None = None
-        self.modules: dict[str, Holdings] = {}
+        self.modules = Extras({}, {})
         if algorithm.scrutiny:
             built_in = built_in_attributes(type(algorithm))
             seen = {id(algorithm)}
             held = {name: value for name, value in vars(algorithm).items() if name in built_in}
             parts = dict(part for name, value in held.items() for part in _parts(value, name, seen))
             self.own = UsersState(algorithm, built_in - {"settings"}, parts)
-            self.modules = {
-                path: Holdings(part, vars(nn.Module()), parts)
-                for path, part in parts.items()
-                if isinstance(part, nn.Module) and not type(part).__module__.startswith(("torch.", "benchsuite."))
-            }
+            self.modules = Extras({path: part for path, part in parts.items() if isinstance(part, nn.Module)}, parts)
 
-    def owners(self) -> list[Any]:
-        return [self.algorithm, *(holdings.owner for holdings in self.modules.values())]
+    def holdings(self) -> list[Holdings]:
+        return [self.own.holdings, *self.modules.holdings.values()] if self.own else []
 
     def capture(self) -> dict[str, Any]:
         state = {"algorithm": Algorithm.state_dict(self.algorithm)}
         if self.own:
             state["own"] = self.own.capture()
-            state["modules"] = {path: holdings.capture() for path, holdings in self.modules.items()}
+            state["modules"] = self.modules.capture()
         return state
 
     def restore(self, state: dict[str, Any]) -> list[str]:
@@ -95,10 +92,7 @@ class AlgorithmState:
         if "own" not in state:
             self.own.restore_public(state["algorithm"])
             return []
-        lost = self.own.restore(state["own"])
-        for path, holdings in self.modules.items():
-            lost += holdings.restore(state["modules"][path])[0]
-        return lost
+        return self.own.restore(state["own"]) + self.modules.restore(state["modules"])
 
 
 def _parts(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:

@@ -1,98 +1,106 @@
 """Find and gather what the training envs' wrappers have learned about observations."""
 
-import copy
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 
 from benchsuite.data.holdings.kinds import GENERATORS
 from benchsuite.data.ranks import Ranks
-from benchsuite.envs.statistics import Statistics, holdings_of, install, moments_of, named_wrappers, pooled
-from benchsuite.envs.wrappers import Env, is_stock, meter_of
-from benchsuite.training.randomness import fixed_globals
+from benchsuite.envs.restoring import is_replayable
+from benchsuite.envs.statistics import Statistics, holdings_of, moments_of, named_wrappers, pooled
+from benchsuite.envs.wrappers import Env, is_stock, layers
+from benchsuite.training.trials import play
 
-PROBE_STEPS = 20
 MOST_WATCHED = 8  # of a training function's envs, which may make one for each episode
 
 
-class Trace(NamedTuple):
-    """What a few steps gave, as text."""
+class Layer:
+    """A wrapper or env in which a user's code runs."""
 
-    beneath: str  # the observations that one wrapper got
-    observations: str
-    rewards: str
+    def __init__(self, layer: Any, env: Env) -> None:
+        self.depth = layers(env)[::-1].index(layer)
+        self.holdings = holdings_of(layer, env)
+        self.checksums = self.holdings.checksums()
+        self.numbers = {name: value for name, value in vars(layer).items() if isinstance(value, int | float)}
+
+    def learned(self) -> dict[str, Any]:
+        """The attributes that have changed since the start, but for random generators."""
+        changed = [name for name, checksum in self.holdings.checksums().items() if checksum != self.checksums.get(name)]
+        names = [name for name in changed if type(getattr(self.holdings.owner, name)) not in GENERATORS]
+        return self.holdings.capture(names) | {"initial": self.numbers}
 
 
 class WrapperStatistics:
-    """NormalizeObservation is known. A wrapper of the user's is tried on new envs, with and without its state.
+    """NormalizeObservation is known. A layer of the user's is tried on new envs, with and without its state.
 
-    If that state changes only how it shows observations, it belongs to the policy. Other state stays in training.
+    If a wrapper's state changes how it shows observations, it belongs to the policy. Other state stays in training.
     """
 
     def __init__(self, envs: Sequence[Env], make_env: Callable[[], Env], ranks: Ranks) -> None:
         """Make it before the first of `envs` is reset."""
         self.envs, self.make_env, self.ranks = envs, make_env, ranks
-        own = {name: layer for name, layer in named_wrappers(envs[0]).items() if not is_stock(layer)}
-        own = {name: layer for name, layer in own.items() if name not in moments_of(envs[0]) and ranks.rank == 0}
-        self.holdings = {name: holdings_of(layer, envs[0]) for name, layer in own.items()}
-        self.initial = {name: holdings.checksums() for name, holdings in self.holdings.items()}
+        env = envs[0]
+        named = {name: layer for name, layer in named_wrappers(env).items() if name not in moments_of(env)}
+        if not is_replayable(env):
+            named.setdefault(type(env.unwrapped).__name__, env.unwrapped)
+        own = {name: layer for name, layer in named.items() if not is_stock(layer) or "func" in vars(layer)}
+        self.layers = {name: Layer(layer, env) for name, layer in own.items() if ranks.rank == 0}
         self.carried: set[str] = set()
         self.doubts: dict[str, str] = {}
 
     def gather(self) -> Statistics:
         """On all ranks. Moments are pooled over all envs; a wrapper of the user's gives the first env's state."""
         moments = [part for parts in self.ranks.all([moments_of(env) for env in self.envs]) for part in parts]
-        return pooled(moments) | self.ranks.first({name: self.learned(name) for name in sorted(self.carried)})
+        return pooled(moments) | self.ranks.first({name: self.layers[name].learned() for name in sorted(self.carried)})
 
     def carry_too(self, statistics: Statistics) -> None:
         """Take over what an earlier attempt found."""
-        self.carried |= self.holdings.keys() & statistics.keys()
+        self.carried |= self.layers.keys() & statistics.keys()
 
-    def learned(self, name: str) -> dict[str, Any]:
-        holdings = self.holdings[name]
-        changed = [key for key, checksum in holdings.checksums().items() if checksum != self.initial[name].get(key)]
-        return holdings.capture([key for key in changed if type(getattr(holdings.owner, key)) not in GENERATORS])
-
-    def examine(self) -> None:
-        for name, holdings in self.holdings.items():
-            state = self.learned(name)
-            if name in self.carried or name in self.doubts or not state["attributes"]:
+    def examine(self, thorough: bool = False) -> None:
+        for name, layer in self.layers.items():
+            if name in self.doubts or not (thorough or (layer.depth and name not in self.carried)):
                 continue
-            new, trained = self.play(name, {}), self.play(name, {name: state})
-            if new == trained:
+            state = layer.learned()
+            if not state["attributes"] or (state["unsaved"] and not layer.depth):
                 continue
-            if new != self.play(name, {}):  # the env does not repeat, so only the wrapper's class can tell
-                shows_differently = isinstance(holdings.owner, gymnasium.ObservationWrapper)
-                changes_task = not shows_differently
-            else:
-                shows_differently = new.beneath == trained.beneath and new.observations != trained.observations
-                changes_task = new.beneath != trained.beneath or new.rewards != trained.rewards
+            shows_differently, changes_task = self._effects(layer, state, thorough)
             if shows_differently:
                 self.carried.add(name)
             if changes_task:
-                self.doubts[name] = (
-                    f"{name} keeps state across episodes that may change the task or its rewards, and evaluation "
-                    f"{'takes it over' if shows_differently else 'starts without it'}. If it rescales rewards, put "
-                    "RecordEpisodeStatistics beneath it, and returns are measured there."
-                )
+                self.doubts[name] = _doubt(name, layer, shows_differently)
 
-    def play(self, name: str, statistics: Statistics) -> Trace:
-        with fixed_globals(), closing(self.make_env()) as env:
-            install(statistics, env, frozen=False)
-            beneath: list[Any] = []
-            _record_observations(named_wrappers(env)[name].env, beneath)
-            actions = copy.deepcopy(env.action_space)
-            actions.seed(0)
-            observations, rewards, meter = [_as_data(env.reset(seed=0)[0])], [], meter_of(env)
-            for _ in range(PROBE_STEPS):
-                observation, reward, terminated, truncated, _ = env.step(actions.sample())
-                observations.append(_as_data(observation))
-                rewards.append(meter.take() if meter else reward)
-                if terminated or truncated:
-                    observations.append(_as_data(env.reset(seed=len(rewards))[0]))
-        return Trace(repr(beneath), repr(observations), repr(rewards))
+    def _effects(self, layer: Layer, state: dict[str, Any], thorough: bool) -> tuple[bool, bool]:
+        """Whether the state changes how observations are shown, and whether it may change the task."""
+        try:
+            new, trained = (play(self.make_env, layer.depth, given, thorough) for given in (None, state))
+            if new == trained:
+                return False, False
+            repeats = new == play(self.make_env, layer.depth, None, thorough)
+        except Exception:  # the state need not suit a new env, nor random actions any env
+            repeats = False
+        if not layer.depth:
+            return False, repeats
+        if not repeats:  # only the wrapper's class can tell
+            shows = isinstance(layer.holdings.owner, gymnasium.ObservationWrapper)
+            return shows, not shows
+        is_same_task = new.beneath == trained.beneath
+        shows = is_same_task and new.observations != trained.observations
+        return shows, not is_same_task or new.rewards != trained.rewards
+
+
+def _doubt(name: str, layer: Layer, is_carried: bool) -> str:
+    if not layer.depth:
+        return (
+            f"{name} keeps state across episodes that changes its observations or rewards, and evaluation starts "
+            "without it. If it normalises them, do that in a wrapper."
+        )
+    return (
+        f"{name} keeps state across episodes that may change the task or its rewards, and evaluation "
+        f"{'takes it over' if is_carried else 'starts without it'}. If it rescales rewards, put "
+        "RecordEpisodeStatistics beneath it, and returns are measured there."
+    )
 
 
 class FunctionStatistics:
@@ -103,34 +111,16 @@ class FunctionStatistics:
         self.each: list[WrapperStatistics] = []
 
     def watch(self, env: Env) -> None:
-        statistics = WrapperStatistics([env], self.make_env, Ranks())
-        if moments_of(env) or (statistics.holdings and len(self.each) < MOST_WATCHED):
-            self.each.append(statistics)
+        if moments_of(env) or len(self.each) < MOST_WATCHED:
+            self.each.append(WrapperStatistics([env], self.make_env, Ranks()))
 
-    def gather(self) -> tuple[Statistics, list[str]]:
+    def gather(self, thorough: bool) -> tuple[Statistics, list[str]]:
         """With the doubts about them."""
         moments = pooled([moments_of(item.envs[0]) for item in self.each]) if self.each else {}
         for item in self.each:
-            if any(item.learned(name)["attributes"] for name in item.holdings):
-                item.examine()
+            if any(layer.learned()["attributes"] for layer in item.layers.values()):
+                item.examine(thorough)
                 if item.carried or item.doubts:
                     return item.gather() | moments, list(item.doubts.values())
+                thorough = False
         return moments, []
-
-
-def _record_observations(env: Any, seen: list[Any]) -> None:
-    def recording(method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            result = method(*arguments, **options)
-            seen.append(_as_data(result[0]))
-            return result
-
-        return call
-
-    env.reset, env.step = recording(env.reset), recording(env.step)
-
-
-def _as_data(observation: Any) -> Any:
-    if isinstance(observation, dict | tuple):
-        return [_as_data(part) for part in (observation.values() if isinstance(observation, dict) else observation)]
-    return observation.tobytes() if hasattr(observation, "tobytes") else observation

@@ -7,7 +7,7 @@ from typing import Any
 from benchsuite.data.holdings import kinds
 from benchsuite.data.holdings.kinds import Unsavable
 from benchsuite.data.holdings.reading import Reader
-from benchsuite.data.holdings.writing import Writer
+from benchsuite.data.holdings.writing import Start, Writer
 from benchsuite.runs import archive
 
 
@@ -20,12 +20,16 @@ class Holdings:
         """`skipped` are attributes, and `foreign` are objects by name, that something else saves."""
         self.owner, self.skipped, self.name = owner, set(skipped), name or type(owner).__name__
         foreign = {self.name: owner, **(foreign or {})}
-        self._foreign = {id(value): path for path, value in foreign.items()}
         self._initial = self._attributes()
-        writer = Writer(None, self._foreign)
+        self._start = Start({id(value): path for path, value in foreign.items()})
+        writer = Writer(self._start)
         self._write(writer, self._initial)
-        self._origins = {key: path for key, (_, path, _) in writer.met.items()}
-        self._originals = {path: value for _, path, value in writer.met.values()} | foreign
+        self.originals = {path: value for _, path, value in writer.met.values()} | foreign
+        self._start.origins = {key: path for key, (_, path, _) in writer.met.items()}
+        for value in self.originals.values():
+            if kinds.is_torch(value, "Tensor"):
+                with suppress(RuntimeError, ValueError):  # it has no plain memory
+                    self._start.tensors[value.untyped_storage().data_ptr()] = value
 
     def _attributes(self) -> dict[str, Any]:
         return {name: value for name, value in kinds.attributes_of(self.owner).items() if name not in self.skipped}
@@ -39,22 +43,28 @@ class Holdings:
                 unsaved[name] = str(reason)
         return {"attributes": written, "nodes": writer.nodes, "unsaved": unsaved}
 
-    def capture(self, names: Collection[str] | None = None, **more: Any) -> dict[str, Any]:
-        """Plain data. Its `unsaved` describes, by attribute, what it lacks. `more` is saved beside the attributes."""
+    def capture(self, names: Collection[str] | None = None, for_any_start: bool = False, **more: Any) -> dict[str, Any]:
+        """Plain data. Its `unsaved` describes, by attribute, what it lacks. `more` is saved beside the attributes.
+
+        It counts on a new start being built like this one, unless it is `for_any_start`, such as another seed's.
+        """
         attributes = {name: value for name, value in self._attributes().items() if names is None or name in names}
         # These take the values of the next start, since they may be handles such as a port or a simulator's id.
         untouched = [
             name
             for name, value in attributes.items()
-            if type(value) in kinds.PLAIN and name in self._initial and value is self._initial[name]
+            if type(value) in kinds.PLAIN
+            and name in self._initial
+            and value is self._initial[name]
+            and not for_any_start
         ]
         changing = {name: value for name, value in attributes.items() if name not in untouched}
-        state = self._write(Writer(self._origins, self._foreign), changing | more)
+        state = self._write(Writer(self._start, skips_tables=not for_any_start), changing | more)
         return state | {"untouched": untouched, "more": list(more), "is_whole": names is None}
 
     def restore(self, state: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
         """Returns what is lost, and `more`."""
-        reader, lost, more = Reader(state["nodes"], self._originals), list(state["unsaved"].values()), {}
+        reader, lost, more = Reader(state["nodes"], self.originals), list(state["unsaved"].values()), {}
         if state["is_whole"]:
             saved = {*state["attributes"], *state["untouched"], *state["unsaved"]}
             for name in self._attributes().keys() - saved:

@@ -64,7 +64,23 @@ def is_torch(value: Any, *names: str) -> bool:
     )
 
 
+def is_pandas(value: Any) -> bool:
+    pandas: Any = sys.modules.get("pandas")
+    return pandas is not None and type(value) in (pandas.DataFrame, pandas.Series)
+
+
+def bound_to(value: Any) -> list[Any]:
+    """What a method, partial or closure works on, such as the generator of `generator.normal`."""
+    if isinstance(value, functools.partial):
+        return [part for part in (value.func, *value.args, *value.keywords.values()) if type(part) not in PLAIN]
+    if inspect.isfunction(value):
+        return list(value.__closure__ or ())
+    owner = getattr(value, "__self__", None) if inspect.isroutine(value) else None
+    return [] if owner is None else [owner]
+
+
 def is_stateless(value: Any) -> bool:
+    """Apart from what it is bound to."""
     if isinstance(value, np.ndarray):
         return not value.flags.writeable
     return isinstance(value, (type, *_STATELESS)) or inspect.isroutine(value) or is_torch(value, "dtype", "device")

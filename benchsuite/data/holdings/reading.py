@@ -11,6 +11,7 @@ import numpy as np
 
 from benchsuite.data.holdings import kinds
 from benchsuite.data.holdings.kinds import Unsavable
+from benchsuite.data.holdings.tables import table_checksum
 from benchsuite.data.holdings.writing import Node
 
 _BIT_GENERATORS = {name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")}
@@ -54,14 +55,39 @@ class Reader:
         return self.classes[node["class"]]
 
     def read_kept(self, node: Node, original: Any) -> Any:
+        self.made[id(node)] = original
+        for reference in node.get("bound", ()):
+            self.read(reference)
         return original
+
+    def read_cell(self, node: Node, original: Any) -> Any:
+        self.made[id(node)] = original
+        original.cell_contents = self.read(node["content"])
+        return original
+
+    def read_table(self, node: Node, original: Any) -> Any:
+        if table_checksum(original) != node["checksum"]:
+            raise Unsavable(f"{node['origin']}, which a new start makes differently")
+        return original
+
+    def read_frame(self, node: Node, original: Any) -> Any:
+        import pandas as pd
+
+        cells, dtypes = self.read(node["parts"])
+        frame = pd.DataFrame.from_dict(cells, orient="tight")
+        frame = frame.astype(dict(zip(frame.columns, dtypes)))
+        return frame.iloc[:, 0] if node["is_series"] else frame
 
     def read_declared(self, node: Node, original: Any) -> Any:
         original.load_state_dict(self.read(node["state"]))
         return original
 
     def read_array(self, node: Node, original: Any) -> Any:
-        return _filled(original, node["numbers"].copy())
+        numbers = node["numbers"]
+        if node["view"]:
+            base, offset, strides = node["view"]
+            original = np.ndarray(numbers.shape, numbers.dtype, self.read(base), offset, strides)
+        return _filled(original, numbers.copy())
 
     def read_cells(self, node: Node, original: Any) -> Any:
         cells = np.fromiter(map(self.read, node["items"]), node["dtype"], len(node["items"]))
@@ -69,17 +95,20 @@ class Reader:
 
     def read_tensor(self, node: Node, original: Any) -> Any:
         torch = sys.modules["torch"]
-        numbers = self.nodes[node["numbers"][0]] | {"origin": None}
-        saved = torch.from_numpy(getattr(self, f"read_{numbers['kind']}")(numbers, None))
-        saved = saved.to(node["device"], getattr(torch, node["dtype"]))
-        if original is None:
-            tensor = torch.nn.Parameter(saved, requires_grad=False) if node["is_parameter"] else saved
-        else:
-            tensor = original
-            if (tensor.shape, tensor.dtype) != (saved.shape, saved.dtype):
-                tensor.data = saved
-            elif not torch.equal(tensor, saved):
-                tensor.detach().copy_(saved)
+        dtype, saved = getattr(torch, node["dtype"]), torch.tensor(node["numbers"])
+        saved = (saved.view(dtype) if dtype.is_complex else saved).reshape(node["shape"]).to(node["device"], dtype)
+        tensor = original
+        if node["view"]:
+            other, offset, strides = node["view"]
+            tensor = saved.new_empty(0).set_(self.read(other).untyped_storage(), offset, saved.shape, strides)
+        if tensor is None:
+            tensor = saved
+        elif (tensor.shape, tensor.dtype) != (saved.shape, saved.dtype):
+            tensor.data = saved
+        elif not torch.equal(tensor, saved):
+            tensor.detach().copy_(saved)
+        if original is None and node["is_parameter"]:
+            tensor = torch.nn.Parameter(tensor, requires_grad=False)
         if tensor.is_leaf:
             tensor.requires_grad = node["requires_grad"]
             tensor.grad = self.read(node["grad"])

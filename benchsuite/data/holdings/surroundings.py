@@ -1,50 +1,64 @@
-"""State that code keeps outside its object: in its class, in globals, or in closures. It is watched, not saved."""
+"""State that a user's code keeps outside its objects: in classes, globals or closures. It is watched, not saved."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import CodeType, FunctionType, SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from benchsuite.data.holdings.holdings import Holdings
 
 
 class Surroundings:
-    def __init__(self, code: Iterable[type | FunctionType]) -> None:
-        self._code = list(code)
-        self._holdings = Holdings(SimpleNamespace())
-        self._initial = self._checksums()
+    def __init__(self, objects: Iterable[Any], is_users: Callable[[str], bool]) -> None:
+        """It watches what the code of `objects` reaches, through the modules for whose names `is_users` holds."""
+        self._is_users = is_users
+        self._code = list({id(code): code for item in objects for code in self._code_of(item)}.values())
+        self._holdings = Holdings(self._reached())
+        self._initial = self._holdings.checksums()
 
     def changed(self) -> list[str]:
-        return [name for name, checksum in self._checksums().items() if self._initial.get(name) != checksum]
+        vars(self._holdings.owner).update(vars(self._reached()))
+        return [name for name, checksum in self._holdings.checksums().items() if self._initial.get(name) != checksum]
 
-    def _checksums(self) -> dict[str, int]:
-        seen: set[int] = set()
-        self._holdings.owner = SimpleNamespace(**dict(item for part in self._code for item in _reached(part, seen)))
-        return self._holdings.checksums()
+    def _code_of(self, value: Any) -> list[Any]:
+        value = getattr(value, "__func__", value) if inspect.isroutine(value) else value
+        kind = value if isinstance(value, type) else type(value)
+        code = [value] if inspect.isfunction(value) else kind.__mro__
+        return [item for item in code if self._is_users(getattr(item, "__module__", None) or "builtins")]
 
+    def _reached(self) -> SimpleNamespace:
+        found: dict[str, Any] = {}
+        waiting, seen = list(self._code), set(map(id, self._code))
+        while waiting:
+            for name, value in self._named_by(waiting.pop()).items():
+                is_code = isinstance(value, type | staticmethod | classmethod) or inspect.isfunction(value)
+                if not is_code and not inspect.ismodule(value):
+                    while found.setdefault(name, value) is not value:
+                        name += "'"
+                waiting += [code for code in self._code_of(value) if id(code) not in seen]
+                seen.update(map(id, waiting))
+        return SimpleNamespace(**found)
 
-def _reached(value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """The named values that a class or function reaches, through the other functions of its module too."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, type):
-        named = {f"{value.__name__}.{name}": item for name, item in vars(value).items() if not name.startswith("__")}
-        named |= {name: item for name, item in vars(value).items() if inspect.isfunction(item)}
-    else:
-        named = {name: value.__globals__[name] for name in names_in(value.__code__) if name in value.__globals__}
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
+    def _named_by(self, code: Any) -> dict[str, Any]:
+        if isinstance(code, type):
+            members = {name: item.fget if isinstance(item, property) else item for name, item in vars(code).items()}
+            return {
+                f"{code.__name__}.{name}": item
+                for name, item in members.items()
+                if inspect.isfunction(item) or not name.startswith("__")
+            }
+        names = _names_in(code.__code__)
+        named = {name: code.__globals__[name] for name in names if name in code.__globals__}
+        for name, cell in zip(code.__code__.co_freevars, code.__closure__ or ()):
             with suppress(ValueError):  # an empty cell
                 named[name] = cell.cell_contents
-    for name, item in named.items():
-        if not inspect.isfunction(item) and not isinstance(item, type):
-            yield name, item
-        elif item.__module__ == value.__module__:
-            yield from _reached(item, seen)
+        for module in [item for item in named.values() if inspect.ismodule(item) and self._is_users(item.__name__)]:
+            named |= {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
+        return named
 
 
-def names_in(code: CodeType) -> list[str]:
+def _names_in(code: CodeType) -> list[str]:
     """The globals and attributes that it mentions."""
-    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in names_in(constant))
+    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant))
     return [*code.co_names, *inner]

@@ -55,7 +55,7 @@ class Guards:
         self._sizes: list[int] = []
         self._items: list[Any] = []
         self._tensors: list[Tensor] = []
-        self._memory: list[tuple[int, bool]] = []
+        self._memory: list[tuple[int, bool, bool]] = []
         self._guarded: dict[Any, Any] = {}
         self._followed: dict[tuple[int, frozenset[str], bool], Any] = {}
 
@@ -65,7 +65,7 @@ class Guards:
             and list(map(len, self._views)) == self._lengths
             and list(map(len, self._namespaces)) == self._sizes
             and all(map(operator.is_, chain.from_iterable(self._views), self._items))
-            and [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._tensors] == self._memory
+            and list(map(_facts, self._tensors)) == self._memory
         )
 
     def follow(self, value: Any, path: str, names: frozenset[str], strict: bool) -> None:
@@ -144,9 +144,11 @@ class Guards:
 
     def _tensor(self, tensor: Tensor) -> None:
         with torch._C.DisableTorchFunction():
+            if tensor._backward_hooks:
+                raise Untraceable("a tensor has a gradient hook")
             if tensor.grad_fn is None and self._is_new(id(tensor), tensor):
                 self._tensors.append(tensor)
-                self._memory.append((tensor.data_ptr(), tensor.requires_grad))
+                self._memory.append(_facts(tensor))
 
     def _read(self, key: Any, reader: Callable[[], Any]) -> Any:
         value = reader()
@@ -159,6 +161,10 @@ class Guards:
         is_new = key not in self._guarded
         self._guarded.setdefault(key, keep_alive)
         return is_new
+
+
+def _facts(tensor: Tensor) -> tuple[int, bool, bool]:
+    return tensor.data_ptr(), tensor.requires_grad, not tensor._backward_hooks
 
 
 def _is_users_to_change(kind: type) -> bool:

@@ -33,6 +33,7 @@ LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", 
 
 EFFECTS = frozenset({"STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})
 BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setattr__", "__setitem__"})
+OWN_GRADIENTS = {("torch.autograd.function", "apply"), ("torch._tensor", "register_hook")}
 CONSTRUCTORS = ("__init__", "__post_init__")
 
 
@@ -71,6 +72,8 @@ class _Examiner:
         owner = frame.f_locals.get("self")
         if module.startswith(BYSTANDERS) or isinstance(owner, Live):
             return None
+        if (module, code.co_name) in OWN_GRADIENTS:
+            raise Untraceable("it has a backward pass or a gradient hook of its own")
         caller_is_examined = frame.f_back in self.examined
         is_library = module.partition(".")[0] in LIBRARIES and is_installed(module)
         if not is_library or (caller_is_examined and not module.startswith(TRUSTED)):

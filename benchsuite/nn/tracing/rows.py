@@ -10,7 +10,7 @@ PROBE_ROWS = 53  # a size that no other axis is likely to have, so the row axis 
 UNDERSTOOD = {*KERNELS, "constant", "convolution", "avg_pool2d", "elu", "gelu", "leaky_relu", "silu"}
 
 
-def couples_rows(recording: Recording, larger: Recording, length: int = 1) -> bool:
+def couples_rows(recording: Recording, other_size: Recording, length: int = 1) -> bool:
     """Whether a row's result can depend on other rows, on its place, or on the number of rows.
 
     It can't if the two recordings, made on batches of different sizes, differ in nothing but one
@@ -18,17 +18,19 @@ def couples_rows(recording: Recording, larger: Recording, length: int = 1) -> bo
     A row is `length` samples.
     """
     assert recording.result is not None
-    if recording.result.shape[:1] != (PROBE_ROWS * length,) or len(recording.operations) != len(larger.operations):
+    if recording.result.shape[:1] != (PROBE_ROWS * length,) or len(recording.operations) != len(other_size.operations):
         return True
     whole_rows = [PROBE_ROWS], [PROBE_ROWS * length]
     by_row: set[int] = set()  # blocks that hold a part for each row
-    for small, large in zip(recording.operations, larger.operations):
+    for small, large in zip(recording.operations, other_size.operations):
         windows = list(zip((*small.inputs(), small.output), (*large.inputs(), large.output)))
         row_axes = [
             [axis for axis, (a, b) in enumerate(zip(one.shape, other.shape)) if a != b] for one, other in windows
         ]
         by_row.update(
-            one.block for one, other in windows if recording.blocks[one.block].size != larger.blocks[other.block].size
+            one.block
+            for one, other in windows
+            if recording.blocks[one.block].size != other_size.blocks[other.block].size
         )
         if small.name not in UNDERSTOOD:
             return True
