@@ -109,6 +109,33 @@ def test_compare_guards_a_folder_against_its_baseline(cli, scores, options, code
     cli("compare", "old", "new")
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "code", "message"),
+    [
+        ([100, 100, 100, 100, 130], [9] * 5, 1, "0 of its 5 runs reached the threshold, against 5 of 5"),
+        ([9] * 5, [9] * 5, 2, "against 0 of 5"),
+        ([100, 9, 9, 9, 9], [9] * 5, 2, "against 1 of 5"),
+        ([100] * 5, [100, 100, 100, 100, 9], 0, "No clear loss"),
+        ([9] * 5, [100] * 5, 0, "No clear loss"),
+    ],
+)
+def test_the_guard_counts_the_runs_that_reach_a_threshold(cli, before, after, code, message):
+    write_folder("old", before)
+    write_folder("new", after)
+    options = ["--fail-if-worse", "--rescore", "steps_to", "--threshold", "95"]
+    assert message in cli("compare", "old", "new", *options, code=code)
+
+
+@pytest.mark.parametrize("dropped", [{"env": "Other-v0"}, {"alg": "sac"}])
+def test_the_guard_does_not_pass_what_the_candidate_left_out(cli, dropped):
+    for folder in ("old", "new", "whole"):
+        write_folder(folder, [1, 2, 3])
+    for folder in ("old", "whole"):
+        write_folder(folder, [1, 2, 3], **dropped)
+    assert "new has nothing that matches old" in cli("compare", "old", "whole", "new", "--fail-if-worse", code=2)
+    cli("compare", "new", "old", "--fail-if-worse")
+
+
 def test_compare_holds_each_variant_against_its_own_counterpart(cli):
     for folder in ("old", "new"):
         for rate in (1, 2):

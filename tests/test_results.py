@@ -103,6 +103,23 @@ def test_a_few_lost_runs_count_as_zero_across_envs():
     assert (table.iqm[0], table.optimality_gap[0], table.n[0]) == (approx(0.7), approx(0.4), 4)
 
 
+@pytest.mark.parametrize("few", [3, 5])
+def test_every_env_weighs_the_same_however_many_seeds_it_has(few):
+    results = joined(
+        variant([[score, score]] * count, alg, env)
+        for alg, counts in (("a", (10, few)), ("b", (few, 10)))
+        for env, score, count in zip("XY", (0.9, 0.1), counts)
+    )
+    references = dict.fromkeys("XY", (0, 1))
+    table = results.aggregate(references)
+    assert [*table.iqm, *table.optimality_gap] == approx([0.5] * 4)
+    lines = results.plot(kind="iqm", references=references, band="none").axes[0].lines
+    assert [line.get_ydata()[-1] for line in lines] == approx([0.5, 0.5])
+    # Two of 13 runs, but a third of the weight.
+    unlucky = variant([1] * 10, env="X") + variant([1, "failed", "failed"], env="Y")
+    assert "over a quarter" in unlucky.aggregate().note[0]
+
+
 def test_the_same_runs_get_the_same_verdict_in_every_table():
     """Alone, the first pair has p = 0.021, so whether it is clear depends on what it is corrected for."""
     results = joined(variant(around(mean), lr=rate) for rate, mean in ((1, 0), (2, 3), (3, 1.5)))
@@ -234,7 +251,7 @@ def test_rescoring_by_worked_values():
         return results.rescore(*arguments, **options).runs.score[0]
 
     assert (score("final"), score("final", until=350), score("final", window=2)) == (20, 40, 30)
-    assert score("area") == (0 + 5 + 25 + 30) / 4 and score("area", until=250) == (5 * 100 + 17.5 * 50) / 250
+    assert score("area") == (0 + 5 + 25 + 30) / 4 and score("area", until=250) == (5 * 100 + 10 * 50) / 250
     assert (score("steps_to", threshold=30), score("time_to", threshold=30)) == (300, 6)
     assert score("steps_to", threshold=30, window=2) == 400
     assert score("steps_to", threshold=5, lower_is_better=True) == 100
@@ -295,7 +312,8 @@ def test_any_logged_column_is_a_metric_and_so_is_any_of_the_final_evaluation():
     loaded = load_results("runs")
     for results in (loaded, load_results(loaded.export())):
         names = ("loss/critic", "info/won", "eval/info/won", "eval/length")
-        assert [results.rescore(metric=name).runs.score[0] for name in names] == [0.2, 0.5, 0.5, 4.5]
+        scores = [results.rescore(metric=name, lower_is_better=False).runs.score[0] for name in names]
+        assert scores == [0.2, 0.5, 0.5, 4.5]
     assert [loaded.rescore(metric=name).measure.sign for name in names[:2]] == [-1, 1]
     assert list(loaded.curves.label.unique()) == ["ppo"]
 

@@ -35,6 +35,12 @@ def test_point_estimates_follow_rliables_definitions():
     assert statistics.performance_profile(x, np.array([-1, 0.4, 1])) == approx([1, 4 / 6, 2 / 6])
 
 
+def test_the_interquartile_mean_of_uneven_envs_is_that_of_their_runs_repeated_to_equal_numbers():
+    few, many = np.array([0.1, 0.7, 2.0]), np.array([0.0, 0.3, 0.5, 0.9])
+    repeated = np.concatenate([few.repeat(4), many.repeat(3)])
+    assert statistics.interquartile_mean([few, many]) == approx(stats.trim_mean(repeated, 0.25))
+
+
 def test_t_intervals_and_welch_with_holm_agree_with_scipy():
     groups = [np.array([1.0, 2, 4]), np.array([9.0, 11, 14]), np.array([3.0, 8, 6])]
     expected = tuple(stats.ttest_1samp(groups[0], 0).confidence_interval())

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from benchsuite.analysis.aggregates import MOST_LOST, References, Scale, choose_scale, describe_scales, with_lost
+from benchsuite.analysis.aggregates import References, Scale, choose_scale, describe_scales, lost_too_many, with_lost
 from benchsuite.analysis.budgets import are_unequal
 from benchsuite.analysis.curves import Line, line_of
+from benchsuite.analysis.directions import is_cost
 from benchsuite.analysis.groups import Group, by_task, split
-from benchsuite.analysis.measures import Measure, is_cost
+from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.statistics import RESAMPLES, Array, Estimate, bootstrap, interquartile_mean
 from benchsuite.errors import BadInput
@@ -33,7 +34,8 @@ def aggregate_curves(
     """A label's curve spans what all of its finished runs cover. Lost runs count as in `aggregate`."""
     falls = groups[0].measure.metric_falls if groups[0].measure.metric == metric else is_cost(metric)
     measure = Measure(metric=metric, metric_falls=falls)
-    lines = {run: line_of(run, metric, "steps", smooth) for group in groups for run in group.finished}
+    until = groups[0].measure.until
+    lines = {run: line_of(run, metric, "steps", smooth, until) for group in groups for run in group.finished}
     lines = {run: line for run, line in lines.items() if len(line[0])}
     scales, ends = {}, {}
     for task, members in by_task(groups).items():
@@ -56,12 +58,16 @@ def aggregate_curves(
             if run in lines
         }
         ended = {group.task for group in members if group.lost or any(run in lines for run in group.finished)}
-        lost = sum(run not in lines for group in members for run in group.lost_runs)
+        counts = [
+            (sum(run not in lines for run in group.lost_runs), sum(run in lines for run in group.finished))
+            for group in members
+        ]
+        lost = sum(number for number, _ in counts)
         start = max((steps[0] for steps, _ in normalized.values()), default=0)
         end = min((steps[-1] for steps, _ in normalized.values()), default=0)
         if absent := [task for task in scales if task not in ended]:
             result.notes[label] = f"no curve on {', '.join(absent)}"
-        elif lost > MOST_LOST * (lost + len(normalized)):
+        elif lost_too_many(counts):
             result.notes[label] = f"no curve: {lost} of {lost + len(normalized)} runs are lost"
         elif end < start:
             result.notes[label] = "no curve: its runs share no steps"

@@ -1,8 +1,9 @@
 """Scores across envs, put on one scale first."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import combinations
 from typing import Any
 
@@ -67,6 +68,12 @@ def describe_scales(scales: Mapping[str, Scale]) -> str:
     return "; ".join(f"{source} for {', '.join(tasks)}" for source, tasks in sources.items())
 
 
+def lost_too_many(counts: Iterable[tuple[int, int]]) -> bool:
+    """From the lost and the kept runs of each env. Every env weighs the same."""
+    shares = [Fraction(lost, lost + kept) for lost, kept in counts]
+    return sum(shares) > MOST_LOST * len(shares)
+
+
 def with_lost(group: Group, values: Mapping[Run, Any], stand_in: Any) -> Array:
     """A row per seed, in which each lost run counts as `stand_in`."""
     return group.by_seed({**dict.fromkeys(group.lost_runs, stand_in), **values})
@@ -123,8 +130,7 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
             notes.append(f"no score on {', '.join(absent)}")
         elif scales:
             result.ranked[label] = [stratum(ended[task], ranked=True) for task in scales]
-            lost = sum(group.lost for group in ended.values())
-            if lost > MOST_LOST * (lost + sum(len(group.scored) for group in ended.values())):
+            if lost_too_many((group.lost, len(group.scored)) for group in ended.values()):
                 notes.append("over a quarter of its runs are lost")
             else:
                 result.strata[label] = [stratum(ended[task], ranked=False) for task in scales]

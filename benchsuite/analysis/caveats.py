@@ -21,6 +21,9 @@ def warnings(runs: list[Run], groups: list[Group], hidden: int) -> list[str]:
         notes.append(f"{hidden} runs of older code are hidden. Load their folders to see them.")
     notes += [f"Runs were made with different versions of {mixed}." for mixed in mixed_versions(runs)]
     notes += comparability(groups)
+    if windows := _details_by_task(groups, "episodes_averaged"):
+        means = [f"{window} episodes on {task}" for task, window in windows.items()]
+        notes.append(f"Logs with a row per episode are scored by a moving mean of {_some(means)}.")
     counts = {
         "were ended by max_wall_time, so their steps depend on the machine": sum(
             run.details.get("stop_reason") == "max_wall_time" for run in runs
@@ -40,6 +43,9 @@ def comparability(groups: list[Group]) -> list[str]:
     if budgets := unequal_budgets(groups):
         ranges = [f"{fewest:,.0f} to {most:,.0f} on {task}" for task, (fewest, most) in budgets.items()]
         notes.append(f"Variants trained for unequal steps: {_some(ranges)}.")
+    if spacings := _details_by_task(groups, "read_every"):
+        rates = [f"every {spacing:,.0f} steps on {task}" for task, spacing in spacings.items()]
+        notes.append(f"Variants logged at different steps, so scores read all curves {_some(rates)}.")
     if mixed := mixed_code(groups):
         notes.append(f"Different code made the runs of {_some([f'{alg} on {task}' for task, alg in mixed])}.")
     if unmatched := sum(group.missing.get("unmatched", 0) for group in groups):
@@ -70,6 +76,12 @@ def mixed_versions(runs: Iterable[Run]) -> list[str]:
         for package, pairs in packages.items()
         if len(pairs) > 1
     ]
+
+
+def _details_by_task(groups: list[Group], name: str) -> dict[str, float]:
+    """For a detail that rescoring gives the runs of an env alike."""
+    rescored = (group for group in groups if group.measure.metric)
+    return {group.task: run.details[name] for group in rescored for run in group.scored if name in run.details}
 
 
 def _some(texts: list[str]) -> str:

@@ -66,12 +66,17 @@ def usual_return(logged: set[str]) -> str:
     return "eval/return" if "eval/return" in logged and "train/return" not in logged else "train/return"
 
 
-def line_of(run: Run, metric: str, x: str, smooth: int = 1) -> Line:
-    """Without its empty cells. Smoothing is a centred moving average, whose window narrows towards the ends."""
+def line_of(run: Run, metric: str, x: str, smooth: int = 1, until: float | None = None) -> Line:
+    """Without its empty cells, and the rows past `until` steps.
+
+    Smoothing is a centred moving average, whose window narrows towards the ends.
+    """
     curve = run.curve or {}
     if metric not in curve or x not in curve:
         return np.zeros(0), np.zeros(0)
     logged = np.isfinite(curve[x]) & np.isfinite(curve[metric])
+    if until and "steps" in curve:
+        logged &= curve["steps"] <= until
     values = curve[metric][logged]
     if smooth > 1:
         places, sums = np.arange(len(values)), np.concatenate([[0], values.cumsum()])
@@ -83,7 +88,7 @@ def line_of(run: Run, metric: str, x: str, smooth: int = 1) -> Line:
 def mean_curve(group: Group, metric: str, x: str, smooth: int, points: int = MOST_POINTS) -> MeanCurve:
     finished, others, grid = {}, [], np.zeros(0)
     for run in group.counted:
-        line = line_of(run, metric, x, smooth)
+        line = line_of(run, metric, x, smooth, group.measure.until)
         if len(line[0]) and run.status == "done":
             finished[run] = line
         elif len(line[0]):

@@ -10,6 +10,7 @@ import pandas as pd
 from benchsuite.analysis.comparisons import pair_table
 from benchsuite.analysis.groups import Group, by_task, hashable, split, varying
 from benchsuite.analysis.results import Results
+from benchsuite.analysis.significance import ALPHA
 from benchsuite.analysis.verdicts import as_indices
 
 
@@ -50,23 +51,55 @@ def not_compared(results: Results, table: pd.DataFrame) -> list[Group]:
     return [group for group in results.groups if (group.task, group.label) not in compared]
 
 
-def guard(results: Results, table: pd.DataFrame) -> Guard:
-    """Judge a table in which `b` is always the baseline."""
+def guard(results: Results, table: pd.DataFrame, baseline: str) -> Guard:
+    """Judge a table in which `b` is always of the `baseline`, which is a folder or a label."""
     groups = {(group.task, group.label): group for group in results.groups}
     found = Guard([], [] if len(table) else ["Nothing has a counterpart in the baseline."])
     for row in table.itertuples():
         new, old = groups[row.env, row.a], groups[row.env, row.b]
         behind = row.difference * results.measure.sign < 0
+        arrivals = f"{_arrived(new)} of its {len(new.scored)} runs reached the threshold"
+        arrivals += f", against {_arrived(old)} of {len(old.scored)}"
         if row.verdict == "worse":
             found.losses.append(f"On {row.env}, {row.a} is worse than {row.b}.")
         elif new.lost / len(new.runs) > old.lost / len(old.runs):
             found.losses.append(f"On {row.env}, {row.a} lost {new.lost} of its {len(new.runs)} runs.")
-        elif pd.isna(row.low) or (behind and old.lost):
+        elif _chance_of_so_few_arrivals(new, old) * len(table) < ALPHA:
+            found.losses.append(f"On {row.env}, {row.a} is worse than {row.b}: {arrivals}.")
+        elif new.share_never_reached == 1:
+            found.blind_spots.append(f"On {row.env}, {row.a} can't be judged against {row.b}: {arrivals}.")
+        elif pd.isna(row.low) or (behind and (old.lost or row.p_value < ALPHA)):
             found.blind_spots.append(f"On {row.env}, {row.a} can't be judged against {row.b}: {row.note}.")
-    for (env, alg), alone in split(not_compared(results, table), lambda group: (group.runs[0].env, group.alg)).items():
-        if len({group.runs[0].details.get("source") for group in alone}) > 1:
-            found.blind_spots.append(f"The folders ran {alg} on {env} in ways that can't be matched.")
+    found.blind_spots.extend(_missing(groups, table, baseline))
     return found
+
+
+def _arrived(group: Group) -> int:
+    return len(group.scored) - group.never_reached
+
+
+def _chance_of_so_few_arrivals(new: Group, old: Group) -> float:
+    """Fisher's exact test. A mean can't show this, since it counts a run that never arrives as one that is late."""
+    if not new.never_reached:
+        return 1
+    from scipy.stats import fisher_exact  # it is slow to import
+
+    counts = [[_arrived(group), group.never_reached] for group in (new, old)]
+    return float(fisher_exact(counts, alternative="less").pvalue)
+
+
+def _missing(groups: Mapping[tuple[str, str], Group], table: pd.DataFrame, baseline: str) -> list[str]:
+    """Each other folder, or each other label, must meet all that the baseline ran."""
+    is_folder = any(group.runs[0].details.get("source") == baseline for group in groups.values())
+    sides = {key: group.runs[0].details["source"] if is_folder else group.label for key, group in groups.items()}
+    met = {(sides[row.env, row.a], row.env, row.b) for row in table.itertuples()}
+    bases = [key for key, side in sides.items() if side == baseline]
+    return [
+        f"On {env}, {side} has nothing that matches {label}."
+        for side in sorted(set(sides.values()) - {baseline})
+        for env, label in bases
+        if (side, env, label) not in met
+    ]
 
 
 def _counterparts(others: list[Group], bases: list[Group]) -> list[tuple[Group, Group]]:

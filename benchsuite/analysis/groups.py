@@ -109,6 +109,10 @@ class Group:
     def share_never_reached(self) -> float:
         return self.never_reached / max(len(self.scored), 1)
 
+    def mean_detail(self, name: str) -> float:
+        """Over the scored runs. Those without that detail count as 0."""
+        return _mean([run.details.get(name, 0) for run in self.scored]) if self.measure.metric else 0
+
     @property
     def merit(self) -> tuple[bool, bool, float, float]:
         """To choose the best by. Means that differ only by rounding tie."""

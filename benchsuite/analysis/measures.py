@@ -7,13 +7,6 @@ from benchsuite.analysis.run import Run
 from benchsuite.errors import BadInput
 
 RETURNS = {"train/return": "training return", "eval/return": "evaluation return"}
-COSTS = ("loss/", "time/", "wall_time")
-GAINS = ("time/steps_per_second", "time/fps", "loss/entropy", "loss/explained_variance")
-
-
-def is_cost(metric: str) -> bool:
-    """Whether less of a logged column is better, unless the user says otherwise."""
-    return metric in ("steps", "epoch") or (metric.startswith(COSTS) and metric not in GAINS)
 
 
 @dataclass(frozen=True)

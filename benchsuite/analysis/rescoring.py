@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.analysis.budgets import EQUAL
+from benchsuite.analysis.curve_scores import DETAILS, score_curves
 from benchsuite.analysis.curves import line_of, logged_columns, usual_return
-from benchsuite.analysis.groups import is_scored
-from benchsuite.analysis.measures import Measure, is_cost
+from benchsuite.analysis.directions import is_cost
+from benchsuite.analysis.groups import is_scored, split
+from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run, load_curves
-from benchsuite.analysis.statistics import Array
 from benchsuite.errors import BadInput, suggest
 from benchsuite.runs.progress import read_rows
 
 HOWS = ("final", "area", "steps_to", "time_to")
-ADDED = ("measure", "as_loaded", "reached", "duration")
+ADDED = ("measure", "as_loaded", *DETAILS)
 """The details that rescoring adds to a run."""
 
 
@@ -47,6 +47,8 @@ def choose_measure(
 
     if metric is None and (how != "final" or until or window):
         metric = _default_metric(runs)
+    if metric is not None and runs:
+        _check_logged(runs, str(metric))
     if lower_is_better is None:
         lower_is_better = metric is not None and is_cost(metric)
     until, threshold = (None if number is None else float(number) for number in (until, threshold))
@@ -67,18 +69,17 @@ def rescore(runs: list[Run], measure: Measure) -> list[Run]:
 
     logged = logged_columns(copies)
     if measure.metric not in logged:
-        _score_evaluations(copies, measure, logged)
+        _score_evaluations(copies, measure)
         return copies
     for column in ("steps", "wall_time") if measure.how == "time_to" else ("steps",):
         if column not in logged:
             raise BadInput(f"These runs have logged no {column}, which rescoring needs.")
     for run in copies:
         run.score_kind = "evaluation" if measure.metric.startswith("eval/") else "training"
-        _score_curve(run, measure, measure.metric)
+    for on_env in split(copies, lambda run: run.env).values():
+        score_curves(on_env, measure, measure.metric)
     if measure.until and not any(map(is_scored, copies)):
         raise BadInput(f"No run has trained for {measure.until:,.0f} steps and logged {measure.metric} by then.")
-    if measure.is_duration:
-        _charge_those_that_never_reached(copies)
     return copies
 
 
@@ -126,76 +127,21 @@ def _default_metric(runs: list[Run]) -> str:
     return usual_return(logged_columns(runs))
 
 
-def _score_evaluations(runs: list[Run], measure: Measure, logged: set[str]) -> None:
+def _check_logged(runs: list[Run], metric: str) -> None:
+    load_curves(runs)
+    logged = logged_columns(runs)
+    if metric in logged or any(metric.removeprefix("eval/") in final_evaluation(run) for run in runs):
+        return
+    known = logged | {f"eval/{name}" for run in runs for name in final_evaluation(run)}
+    hint = suggest(metric, known) if known else "They have no curves."
+    raise BadInput(f"No run has logged {metric!r}. {hint}")
+
+
+def _score_evaluations(runs: list[Run], measure: Measure) -> None:
     """By a column of `evaluation.csv`, which knows only the end of training."""
-    evaluations = [final_evaluation(run) for run in runs]
-    columns = {name for means in evaluations for name in means}
-    column = str(measure.metric).removeprefix("eval/")
-    if column not in columns:
-        known = logged | {f"eval/{name}" for name in columns}
-        hint = suggest(str(measure.metric), known) if known else "They have no curves."
-        raise BadInput(f"No run has logged {measure.metric!r}. {hint}")
     if measure.how != "final" or measure.until or measure.window:
         raise BadInput(f"{measure.metric} is known only for the final evaluation, so it has no curve to score.")
-    for run, means in zip(runs, evaluations):
-        run.score = means.get(column, math.nan)
+    column = str(measure.metric).removeprefix("eval/")
+    for run in runs:
+        run.score = final_evaluation(run).get(column, math.nan)
         run.score_kind = "evaluation"
-
-
-def _score_curve(run: Run, measure: Measure, metric: str) -> None:
-    steps, values = line_of(run, metric, "steps")
-    trained = float(line_of(run, "steps", "steps")[0].max(initial=0))
-    until = measure.until or math.inf
-    within = steps <= until
-    window = measure.window or run.details.get("windows", {}).get(metric, 1)  # one episode is no score
-    run.details["steps"] = min(trained, until)
-    run.details["reached"] = False
-    if not within.any():
-        run.score = math.nan
-    elif measure.how == "area":
-        run.score = _mean_height(steps, values, min(steps[-1], until))
-    elif measure.how == "final":
-        run.score = float(values[within][-window:].mean())
-        run.details["steps"] = float(steps[within][-1])
-    else:
-        _score_duration(run, measure, window, steps[within], values[within])
-
-    if measure.until and run.status != "failed":
-        if trained >= EQUAL * measure.until:
-            run.status = "done"
-        elif run.status == "done" and not run.details["reached"]:
-            run.status = "short"
-
-
-def _mean_height(steps: Array, values: Array, end: float) -> float:
-    """The area under the curve from step 0 to `end`, over `end`. Before its first row, the curve is level."""
-    if end <= 0:
-        return float(values[0])
-    edges = np.concatenate([[0], steps[steps < end], [end]])
-    heights = np.concatenate([values[:1], values[steps < end], [np.interp(end, steps, values)]])
-    return float(np.diff(edges) @ (heights[1:] + heights[:-1]) / 2 / end)
-
-
-def _score_duration(run: Run, measure: Measure, window: int, steps: Array, values: Array) -> None:
-    """When the mean of the last `window` rows first reaches the threshold, or else when the run ends."""
-    means = np.convolve(values, np.ones(window), "valid") / window if len(values) >= window else values[:0]
-    threshold = measure.threshold or 0.0
-    hits = np.flatnonzero(means <= threshold if measure.metric_falls else means >= threshold)
-    run.details["reached"] = len(hits) > 0
-    end = run.details["steps"]
-    moments = np.array([steps[hits[0] + window - 1] if len(hits) else end, end])
-    if measure.how == "time_to":
-        clock = line_of(run, "wall_time", "steps")
-        moments = np.interp(moments, *clock) if len(clock[0]) else moments * math.nan
-    run.score, run.details["duration"] = moments.tolist()
-
-
-def _charge_those_that_never_reached(runs: list[Run]) -> None:
-    """They count as the longest run on their env, so that giving up early is never a gain."""
-    longest: dict[str, float] = defaultdict(float)
-    scored = [run for run in runs if is_scored(run)]
-    for run in scored:
-        longest[run.env] = max(longest[run.env], run.details["duration"])
-    for run in scored:
-        if not run.details["reached"]:
-            run.score = longest[run.env]

@@ -97,10 +97,20 @@ def balance(cells: Sequence[Mapping[int, Any]]) -> Array:
 
 
 def interquartile_mean(strata: Strata) -> Any:
-    """The mean of the middle half of all runs: a quarter, rounded down, is cut from each end."""
-    scores = np.sort(np.concatenate(strata, -1), -1)
-    cut = scores.shape[-1] // 4
-    return scores[..., cut : scores.shape[-1] - cut].mean(-1)
+    """The mean of the middle half of all runs, in which every env weighs the same.
+
+    With equally many runs on each env, the quarter that is cut from each end is rounded down to whole runs.
+    """
+    sizes = [scores.shape[-1] for scores in strata]
+    scores = np.concatenate(strata, -1)
+    if len(set(sizes)) == 1:
+        cut = sum(sizes) // 4
+        return np.sort(scores, -1)[..., cut : sum(sizes) - cut].mean(-1)
+    order = np.argsort(scores, -1)
+    weights = np.repeat([1 / (size * len(sizes)) for size in sizes], sizes)[order]
+    above = weights.cumsum(-1)
+    inside = np.clip(above, 0.25, 0.75) - np.clip(above - weights, 0.25, 0.75)
+    return np.average(np.take_along_axis(scores, order, -1), -1, inside)
 
 
 def mean_over_envs(strata: Strata) -> Any:
@@ -149,7 +159,12 @@ def bootstrap(
     return Estimate(value, value - half, value + half)
 
 
-def share_interval(estimate: Estimate, count: int) -> Estimate:
+def effective_count(sizes: Sequence[int]) -> float:
+    """How many runs of equal weight say as much as envs of equal weight with these numbers of runs."""
+    return len(sizes) ** 2 / sum(1 / size for size in sizes)
+
+
+def share_interval(estimate: Estimate, count: float) -> Estimate:
     """Widen a share's interval to Wilson's for `count` runs: when all runs agree, resampling sees no doubt at all."""
     value, z = estimate.value, t_quantile(np.inf)
     center = (value + z**2 / (2 * count)) / (1 + z**2 / count)
@@ -172,10 +187,10 @@ def gap_interval(strata: Strata, seed: int = 0) -> Estimate:
 
 
 def improvement_interval(first: Strata, second: Strata, seed: int = 0) -> Estimate:
-    count = sum(min(len(x), len(y)) for x, y in zip(first, second))
+    count = effective_count([min(len(x), len(y)) for x, y in zip(first, second)])
     return share_interval(bootstrap(probability_of_improvement, [*first, *second], seed), count)
 
 
 def profile_interval(strata: Strata, thresholds: Array, seed: int = 0) -> Estimate:
     estimate = bootstrap(lambda scores: performance_profile(scores, thresholds), strata, seed, RESAMPLES // 4)
-    return share_interval(estimate, sum(map(len, strata)))
+    return share_interval(estimate, effective_count([len(scores) for scores in strata]))

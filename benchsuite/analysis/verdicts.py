@@ -94,9 +94,14 @@ class Judge:
         behind_a, behind_b = both(side.share_never_reached for side in sides)
         flattered = clear & np.where(ahead, behind_a > behind_b, behind_b > behind_a)
         steps_a, steps_b = both(side.steps for side in sides)
+        slack = np.add(*both(side.mean_detail("slack") for side in sides))
+        between_rows = clear & (np.abs(found.difference) <= slack)
+        decided = clear & ~survivors & ~flattered & ~between_rows
         doubts = {
+            "no run reached the threshold": (behind_a == 1) & (behind_b == 1),
             "ahead only on the runs that survived": survivors,
             "ahead, but more of its runs never reached the threshold": flattered,
+            "the steps at which they logged may explain it": between_rows,
             TOO_FEW_SEEDS[0]: np.isnan(found.p_value),
             TOO_FEW_SEEDS[1]: np.isnan(found.low),
             "some runs are failed or unfinished": np.logical_or(
@@ -108,6 +113,7 @@ class Judge:
         same_alg = np.equal(*both(_numbered(side.alg for side in sides)))
         differences = {
             "unequal steps": are_unequal(steps_a, steps_b),
+            "logged at different rates": are_unequal(*both(side.mean_detail("spacing") or np.nan for side in sides)),
             "different code": same_alg & (np.abs(codes_a - codes_b) > 0),
             "averaged over different settings": averaged & (np.abs(cells_a - cells_b) > 0),
         }
@@ -118,7 +124,7 @@ class Judge:
                 "low": found.low,
                 "high": found.high,
                 "p_value": found.p_value,
-                "verdict": np.where(clear & ~survivors & ~flattered, np.where(ahead, "better", "worse"), UNCLEAR),
+                "verdict": np.where(decided, np.where(ahead, "better", "worse"), UNCLEAR),
                 "seeds_needed": np.where(~clear & np.isfinite(found.seeds_needed), found.seeds_needed, np.nan),
                 "n_a": counts_a,
                 "n_b": counts_b,

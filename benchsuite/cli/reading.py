@@ -71,7 +71,7 @@ def compare(
     if output:
         results.table(output, table)
     if fail_if_worse:
-        losses, blind_spots = folders.guard(results, table)
+        losses, blind_spots = folders.guard(results, table, baseline_folder or str(baseline))
         if losses:
             print(*losses, *blind_spots, sep="\n", file=sys.stderr)
             raise typer.Exit(1)
