@@ -298,6 +298,61 @@ def test_rlpyt(counter, kind):
     assert list(results.summary().n) == [2]
 
 
+@pytest.mark.parametrize("name", ["{}", "{}_small"])
+def test_an_experiment_named_after_its_env_does_not_name_the_algorithm(name):
+    for game in ("pong", "qbert"):
+        put(
+            f"dqn/{game}/run_0/params.json", json.dumps({"env": {"game": game}, "name": name.format(game), "run_ID": 0})
+        )
+        put(f"dqn/{game}/run_0/progress.csv", "Diagnostics/CumSteps,ReturnAverage\n10,1\n")
+    assert rows(load_results("dqn"), "env", "alg", "label") == [("pong", "dqn", "dqn"), ("qbert", "dqn", "dqn")]
+
+
+def test_the_zoos_runs_on_an_env_with_a_namespace_are_seeds():
+    for number in (1, 2, 3):
+        folder = f"logs/ppo/ALE-Pong-v5_{number}"
+        put(f"{folder}/0.monitor.csv", f"r,l,t\n{number},10,1\n")
+        put(
+            f"{folder}/ALE-Pong-v5/args.yml",
+            ordered_yaml(algo="ppo", env="ALE/Pong-v5", seed=10 + number, device="cpu"),
+        )
+    assert [(row.label, row.n) for row in load_results("logs").summary().itertuples()] == [("ppo", 3)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "labels"),
+    [
+        ("A-v0/ppo/seed_0", "B-v0/ppo_lstm/seed_0", ["ppo", "ppo_lstm"]),
+        ("A-v0/sac_her/seed_0", "B-v0/sac_her_s0", ["sac_her", "sac_her"]),
+        ("A-v0/ppo/small/seed_0/tb", "B-v0/ppo/big/seed_0/tb", ["ppo/small", "ppo/big"]),
+        ("A-v0/ppo_s0/PPO_1", "B-v0/ppo_lstm_s0/PPO_2", ["ppo", "ppo_lstm"]),
+        ("A-v0__ppo__1__1700000000", "B-v0__ppo_rnd__1__1700000000", ["ppo", "ppo_rnd"]),
+        ("mujoco/ppo_A-v0_2024-01-01/seed_0", "atari/PPO_B-v0_2024-02-02/seed_0", ["ppo", "ppo"]),
+    ],
+)
+def test_only_one_experiment_has_one_label_across_envs(first, second, labels):
+    progress(f"logs/{first}")
+    progress(f"logs/{second}")
+    results = load_results("logs")
+    for each in (results, results.best(), load_results(results.export())):
+        assert list(each.summary().label) == labels
+
+
+def test_pooling_a_setting_joins_the_folders_named_after_it_and_no_others():
+    for name, rate in (("ppo_lr1", 1), ("ppo_lr2", 2), ("ppo_lstm", 1), ("ppo_lstm", 2)):
+        progress(f"logs/{name}/{rate}", alg="ppo", env_id="A-v0", seed=0, lr=rate)
+    assert sorted(load_results("logs").pool("lr").summary().label) == ["ppo", "ppo_lstm"]
+
+
+def test_an_experiment_keeps_its_label_on_an_env_where_it_has_no_rival():
+    for folder in ("old/A-v0", "new/A-v0", "new/B-v0"):
+        progress(f"logs/{folder}/ppo_s0")
+    for name, env in (("sac", "A-v0"), ("sac_her", "A-v0"), ("sac_her", "B-v0")):
+        progress(f"more/{env}/{len(name)}", exp_name=f"{name}_{env[0].lower()}", env_id=env, seed=0)
+    assert sorted(load_results("logs").runs.label.value_counts()) == [1, 2]
+    assert load_results("more").runs.label.value_counts().to_dict() == {"sac_her": 2, "sac": 1}
+
+
 def test_tonic():
     for seed in (0, 1):
         config = "agent: tonic.torch.agents.MPO()\nenvironment: tonic.environments.ControlSuite('walker-run')\n"

@@ -68,6 +68,13 @@ def summary(results):
         ("training_time", [10, 11, 12, 12], [4]),
         ("success", [0, 0, 1, 1], [4]),
         ("notes", "aabb", [4]),
+        ("actor/lr", [0.1, 0.1, 0.2, 0.2], [2, 2]),
+        ("train/batch_size", [8, 8, 16, 16], [2, 2]),
+        ("label", "aabb", [2, 2]),
+        ("train/approx_kl", [0.1, 0.2, 0.3, 0.4], [4]),
+        ("critic/loss", [0.1, 0.2, 0.3, 0.4], [4]),
+        ("eval/success", [0, 0, 1, 1], [4]),
+        ("charts/learning_rate", [0, 0, 1, 1], [4]),
     ],
 )
 def test_rows_with_different_seeds_are_pooled_only_if_no_setting_differs(column, values, counts):
@@ -75,6 +82,16 @@ def test_rows_with_different_seeds_are_pooled_only_if_no_setting_differs(column,
     results = load_results(frame)
     assert list(results.summary().n) == counts
     assert any("pool('lr')" in warning for warning in results.warnings) == (len(counts) == 4)
+
+
+@pytest.mark.parametrize("name", ["eval_reward", "Test return", "eval/episode_reward", "mean_eval_return"])
+@pytest.mark.parametrize("other", ["episode_reward", "train_reward"])
+def test_an_evaluation_is_the_score_whatever_else_a_table_holds(name, other):
+    frame = pd.DataFrame({"alg": "a", "env": "E", "seed": [0, 0, 1, 1], "step": [1, 2, 1, 2]})
+    frame[other] = [1, 2, 3, 4]
+    frame[name] = [10, 20, 30, 40]
+    for table in (frame, frame[frame.step == 2]):
+        assert summary(load_results(table)) == [("E", "a", 30, 2)]
 
 
 def test_tables_of_one_name_stay_apart_unless_a_pattern_joins_them():

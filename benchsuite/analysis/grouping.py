@@ -122,16 +122,20 @@ def _shown(variant: Group, pooling: Mapping[str, Pooling]) -> dict[str, Any]:
 
 def _labels(variants: list[Group], pooling: Mapping[str, Pooling]) -> list[str]:
     """For each variant: its folder, name, algorithm and settings, as far as they tell it from the others."""
-    several_algs = len({variant.alg for variant in variants}) > 1
+    titles = _titles(variants, pooling)
+    several_algs = len(set(titles.values())) > 1
     names = Counter((variant.task, variant.runs[0].name) for variant in variants)
     several_names = len({name for _, name in names}) > 1
     labels = []
     for variant in variants:
         run = variant.runs[0]
         name = run.name if several_names and "name" not in pooling.get(run.alg, Pooling()).keys else None
-        parts = [f"{key}={short(value)}" for key, value in _shown(variant, pooling).items()]
+        shown = _shown(variant, pooling)
+        if several_algs and run.details.get("experiment"):
+            shown = {key: value for key, value in shown.items() if key != "exp_name"}  # the title says it
+        parts = [f"{key}={short(value)}" for key, value in shown.items()]
         if several_algs or not (parts or name):
-            parts.insert(0, run.alg)
+            parts.insert(0, titles[variant])
         if name:
             parts = [name] if names[variant.task, name] == 1 else [name, *parts]
         label = ", ".join(parts)
@@ -141,10 +145,36 @@ def _labels(variants: list[Group], pooling: Mapping[str, Pooling]) -> list[str]:
     return labels
 
 
+def _titles(variants: list[Group], pooling: Mapping[str, Pooling]) -> dict[Group, str]:
+    """Each variant's algorithm, under the name that another tool's files or folders give it, such as `ppo_lstm`."""
+    titles = {variant: variant.alg for variant in variants}
+    for alg, members in split(variants, lambda variant: variant.alg).items():
+        names = [variant.runs[0].details.get("experiment", []) for variant in members]
+        if not any(names):
+            continue
+        shared = set.intersection(*map(set, names))
+        pooled = pooling.get(alg, Pooling()).keys - {"name"}
+        for variant, own in zip(members, names):
+            own = [name for name in own if name in shared or not _may_name_pooled(name, alg, pooled)]
+            with_alg = [name for name in own if alg.lower() in name.lower()]
+            telling = [name for name in own if name not in (*shared, *with_alg)]
+            titles[variant] = "/".join([*(with_alg or [alg]), *telling])
+    return titles
+
+
+def _may_name_pooled(name: str, alg: str, pooled: frozenset[str]) -> bool:
+    """A folder such as `ppo_lr0.1` must not keep apart what the user has pooled."""
+    has_number = any(map(str.isdigit, name.lower().replace(alg.lower(), "")))
+    return "exp_name" in pooled or (bool(pooled) and has_number)
+
+
 def _told_apart(groups: list[Group]) -> list[Group]:
     """Groups with one label differ in something that no setting shows."""
-    for twins in split(groups, lambda group: (group.task, group.label)).values():
-        if len(twins) == 1:
+    alike = split(groups, lambda group: (group.task, group.label))
+    unclear = {label for (_, label), twins in alike.items() if len(twins) > 1}
+    for (_, label), twins in alike.items():
+        # Another tool's variant has one name on every env, so it gets one label, also where it has no twin.
+        if len(twins) == 1 and not (label in unclear and "read_as" in twins[0].runs[0].details):
             continue
         codes = [code_of(group.runs[0]) for group in twins]
         by_code = len(set(codes) - {None}) == len(twins)

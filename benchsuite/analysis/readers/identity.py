@@ -41,6 +41,8 @@ class Identity:
     """Where each of these comes from, in words."""
     title: str = ""
     """A readable end for the variant's name."""
+    experiment: list[str] = field(default_factory=list)
+    """What the files or the folders call it on every env, if that says more than `alg` does."""
     overruled: tuple[str | None, ...] = ()
     """The env and the algorithm that the files state, whatever the user calls them."""
     is_replicate: bool = False
@@ -73,7 +75,12 @@ def identify(path: PurePath, depth: int, stated: Stated, hints: Hints) -> Identi
     env_in_names = named.env or _env_in([*names, *reversed(experiment.split("/"))])
     alg_in_names = named.alg or _algorithm_in(names)
     env = choose("env", fields.pop("env", hints.env), stated.env, env_in_names)
-    alg = choose("alg", fields.pop("alg", hints.alg), stated.alg or _algorithm_of(experiment), alg_in_names)
+    own_name = _without(experiment, _env_names(env)) if env else experiment
+    # A name such as pong or pong_small is that of a place in a grid, so the folders know the algorithm better.
+    names_a_place = own_name != experiment and not _algorithms(own_name) and alg_in_names
+    alg_in_files = stated.alg or (None if names_a_place else _algorithm_of(own_name))
+    given_alg = fields.pop("alg", hints.alg)
+    alg = choose("alg", given_alg, alg_in_files, alg_in_names)
     if env is None or alg is None:
         missing = "alg" if env else "env"
         raise BadInput(
@@ -93,6 +100,10 @@ def identify(path: PurePath, depth: int, stated: Stated, hints: Hints) -> Identi
         elif named.seed is None:
             named.seed = _take_seed(identity, near, stated)
         identity.place = _tidy(parts, env, alg, has_settings=bool(stated.settings))
+    if own_name and not given_alg:
+        identity.experiment = [own_name]
+    elif not given_alg and not hints.pattern:
+        identity.experiment = _experiment_in(parts, near, depth, env, alg)
     # Whatever their folders are called, two runs that state one seed are not independent.
     given = int(given_seed) if given_seed and stated.seed is None else None
     identity.seed = choose("seed", given, stated.seed, named.seed)
@@ -174,7 +185,8 @@ def _take_seed(identity: Identity, near: range, stated: Stated) -> int | None:
     # In batch_64 the number is a setting. It counts runs only right after the env or the algorithm.
     number, before = int(match[1]), name[: match.start()].rstrip(GAP)
     owner = (before or parts[-2]).lower()
-    counts_runs = match[0] != match[1] or owner.endswith((identity.env.lower(), identity.alg.lower(), "seeds"))
+    owners = tuple(word.lower() for word in (*_env_ids(identity.env), identity.alg, "seeds"))
+    counts_runs = match[0] != match[1] or owner.endswith(owners)
     if counts_runs or number == stated.seed or (stated.settings and stated.seed is not None and not before):
         parts[-1] = before
         identity.is_counted = stated.seed is None and not stated.settings
@@ -187,9 +199,39 @@ def _take_seed(identity: Identity, near: range, stated: Stated) -> int | None:
     return None
 
 
+def _env_ids(env: str) -> list[str]:
+    """As a path may spell it. A folder's name can't hold the slash of a namespace."""
+    return [env, env.replace("/", "-"), env.replace("/", "_"), env.rpartition("/")[2]]
+
+
+def _env_names(env: str) -> list[str]:
+    return [*_env_ids(env), *_env_ids(re.sub(r"-v\d+$", "", env))]
+
+
+def _words(words: list[str]) -> str:
+    return rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, words))})(?![a-z0-9])"
+
+
+def _without(name: str, words: list[str]) -> str:
+    return re.sub(f"{_words(words)}[{re.escape(GAP)}]*", "", name, flags=re.IGNORECASE).strip(f"{GAP}/")
+
+
 def _tidy(parts: list[str], env: str, alg: str, has_settings: bool) -> list[str]:
     """A time stamp above a run's folder may be all that marks its experiment, unless the files state the settings."""
-    known = re.compile(rf"(?<![a-z0-9])({re.escape(env.rpartition('/')[2])}|{re.escape(alg)})(?![a-z0-9])", re.I)
+    known = re.compile(_words([*_env_ids(env), alg]), re.IGNORECASE)
     stamped = 0 if has_settings else len(parts) - 1
     parts = parts[:stamped] + [STAMP.sub("", part) for part in parts[stamped:]]
     return [known.sub("", part).strip(GAP) for part in parts]
+
+
+def _experiment_in(parts: list[str], near: range, depth: int, env: str, alg: str) -> list[str]:
+    """The folders from the one that names the algorithm down, without the env, time stamps and counters."""
+    naming = [index for index in near if _algorithms(parts[index]) == {alg.lower()}]
+    inside = [index for index in naming if index >= len(parts) - depth]
+    counter = re.compile(rf"({_words([*_env_ids(env), alg])})[_-]\d+$", re.IGNORECASE)
+    names = []
+    for part in parts[min(inside or naming[:1], default=len(parts)) :]:
+        name = _without(counter.sub(r"\1", STAMP.sub("", part).strip(GAP)), _env_names(env))
+        if name and name.lower() != alg.lower():
+            names.append(name)
+    return names

@@ -18,6 +18,9 @@ MEASUREMENTS = KNOWN | {
     *("score", "return", "reward", "episodereward", "episodelength", "length", "episode", "success", "successrate"),
     *("hour", "hours", "seconds", "runtime", "duration", "fps", "sps"),
 }
+# A slash alone says nothing: actor/lr is a setting, and losses/value is not.
+METRIC_FOLDERS = {"charts", "loss", "losses", "metrics", "time", "timers", "rollout", "system", "diagnostics"}
+MIXED_FOLDERS = {"train", "training", "eval", "evaluation", "test", "info"}
 MAY_BE_MEASUREMENT = re.compile(
     r"^(std|mean|min|max|final|best|eval|test)|(time|times|seconds|minutes|hours|std|dev|sem|error|loss|length|len"
     r"|score|reward|return|mean|median|min|max)$"
@@ -36,8 +39,21 @@ def varies(cells: Sequence[Any], groups: list[list[int]]) -> bool:
 
 
 def is_measurement(name: str) -> bool:
-    """Loggers file their metrics under a slash, and Weights & Biases its own under an underscore."""
-    return canonical(name) in MEASUREMENTS or name.startswith("_") or ("/" in name and not name.startswith("config/"))
+    """Weights & Biases files its own under an underscore."""
+    folder, leaf = _folder_and_leaf(name)
+    if name.startswith("_") or canonical(name) in MEASUREMENTS or folder in METRIC_FOLDERS:
+        return True
+    return folder in MIXED_FOLDERS and leaf in MEASUREMENTS
+
+
+def _may_be_measurement(name: str) -> bool:
+    folder, leaf = _folder_and_leaf(name)
+    return folder in MIXED_FOLDERS or leaf in MEASUREMENTS or bool(MAY_BE_MEASUREMENT.search(leaf))
+
+
+def _folder_and_leaf(name: str) -> tuple[str, str]:
+    first, *rest = map(canonical, name.split("/"))
+    return (first, rest[-1]) if rest else ("", first)
 
 
 def split_curves(seeds: list[list[int]], steps: NDArray[np.float64], columns: Cells) -> list[list[int]]:
@@ -78,7 +94,7 @@ def choose_settings(seeds: Sequence[tuple[str, str, int | None]], columns: Cells
         if is_measurement(name):
             continue
         is_numeric = not any(isinstance(cell, str) and cell for cell in cells)
-        if is_numeric and MAY_BE_MEASUREMENT.search(canonical(name)) and not is_shared(cells, families):
+        if is_numeric and _may_be_measurement(name) and not is_shared(cells, families):
             doubtful.append(name)
         else:
             settings.append(name)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import product
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -36,13 +37,21 @@ from benchsuite.analysis.readers.text import TextTable, canonical, parse_value, 
 from benchsuite.analysis.readers.variants import Found, digest
 from benchsuite.errors import BadInput
 
+EVALUATIONS = ("eval", "evaluation", "test")
+RETURNS = ("return", "returns", "reward", "rewards", "score")
+# Where a table has several of one kind, the first counts.
 NAMES = {
     "alg": ("alg", "algo", "algorithm", "agent", "method", "exp_name"),
     "env": ("env", "env_id", "environment", "env_name", "gym_id", "domain", "task", "game"),
     "seed": ("seed", "run"),
     "score": (
-        *("score", "final_score", "return", "mean_return", "reward", "mean_reward", "episode_reward", "episode_return"),
+        *("score", "final_score"),
         *COLUMNS["eval/return"],
+        *map(
+            "_".join, product(EVALUATIONS, ("", "mean", "avg", "average", "episode", "episodic"), RETURNS, ("", "mean"))
+        ),
+        *map("_".join, product(("mean", "avg", "average", "final"), EVALUATIONS, RETURNS)),
+        *("return", "mean_return", "reward", "mean_reward", "episode_reward", "episode_return"),
         *COLUMNS["train/return"],
         *("success", "success_rate"),
     ),
@@ -53,7 +62,7 @@ STATES = {name: name for name in ("done", "short", "failed", "queued", "running"
     "killed": "stopped",
 }
 REMARKS = {
-    *("", "unnamed0", "index", "id", "run", "path", "label", "status", "ranks", "error", "stopreason", "scorekind"),
+    *("", "unnamed0", "index", "id", "run", "path", "status", "ranks", "error", "stopreason", "scorekind"),
     *("note", "notes", "comment", "comments", "date", "timestamp"),
 }
 WANDB_REMARKS = {
@@ -159,6 +168,8 @@ class _Table:
 
     def _further_columns(self) -> Cells:
         remarks = REMARKS | WANDB_REMARKS if self.is_wandb else REMARKS
+        if find(["variant"], self.table.header):  # as in our own tables, whose labels only repeat the settings
+            remarks = remarks | {"label"}
         columns = {}
         for name in self.table.header:
             if not (

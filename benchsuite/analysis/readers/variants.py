@@ -121,6 +121,7 @@ def _run(item: Found, variant: str) -> Run:
         "steps": outcome.steps,
         "content": digest(outcome.score, returns.tobytes()),
         "read_as": f"{identity.how[0].upper()}{identity.how[1:]}. The score is {outcome.how}.",
+        "experiment": identity.experiment,
         "windows": outcome.windows,
         "error": outcome.error,
         "notes": notes,
