@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from benchsuite.data.streams import derive_seed
 from benchsuite.envs.wrappers import TaskReturns
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment.budget import most_steps, whole_epochs
+from benchsuite.experiment.budget import OFF_POLICY_EPOCH, ON_POLICY_EPOCH, most_steps, whole_epochs
 from benchsuite.experiment.settings import Count, Fraction, RunSettings, Whole, round_up
 
 if TYPE_CHECKING:
@@ -43,6 +43,12 @@ class PeerSettings(RunSettings):
     normalize_observations: bool = Field(False, description="With `VecNormalize`.")
     scale_rewards: bool = Field(False, description="With `VecNormalize`.")
     arguments: dict[str, Any] = Field({}, description="For the algorithm's constructor, such as `learning_rate`.")
+
+    @model_validator(mode="after")
+    def _one_discount(self) -> Self:
+        if self.gamma is not None and "gamma" in self.arguments:
+            raise ValueError("arguments.gamma would override gamma. Give only one of them")
+        return self
 
 
 def sb3(algorithm: str) -> "Peer":
@@ -72,7 +78,7 @@ class Peer:
     library: str
     module: str
     algorithm: str
-    revision: int = 1
+    revision: int = 2
     """Raised when a change here changes results, so that older runs are not reused."""
 
     Settings = PeerSettings
@@ -146,8 +152,9 @@ def _budget(run: "RunContext", model: Any) -> int:
     from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
     settings = run.settings
-    steps = whole_epochs(settings)
-    if isinstance(model, OnPolicyAlgorithm):
+    is_on_policy = isinstance(model, OnPolicyAlgorithm)
+    steps = whole_epochs(settings, ON_POLICY_EPOCH if is_on_policy else OFF_POLICY_EPOCH)
+    if is_on_policy:
         rollout: int = model.n_steps * settings.num_envs
         if steps > rollout and round_up(steps, rollout) > most_steps(settings):
             return steps // rollout * rollout
@@ -184,9 +191,10 @@ def _logger(run: "RunContext", policy: Callable[[Any], Any]) -> Any:
         def add_row(self, is_last: bool) -> None:
             self.rows += 1
             self.logged_at = self.model.num_timesteps
-            row = {}
+            row: dict[str, float] = {}
             if self.episodes:
                 row["train/return"], row["train/length"] = np.mean(self.episodes, 0)
+                row["train/episodes"] = len(self.episodes)
                 self.episodes.clear()
             if eval_every and (is_last or self.rows % eval_every == 0):
                 row["eval/return"] = run.evaluate(policy)

@@ -26,9 +26,18 @@ def test_a_peer_gets_our_budget_curves_and_evaluation():
     assert curve["eval/return"].iloc[-1] == results.runs.score[1]
 
 
+@pytest.mark.parametrize(("name", "total", "steps"), [("ppo", 3000, 4096), ("dqn", 900, 1000)])
+def test_without_an_epochs_length_a_peer_rounds_its_budget_as_our_algorithm_does(name, total, steps):
+    quick = {"ppo": {"n_epochs": 1, "batch_size": 2048}, "dqn": {"learning_starts": 990}}[name]
+    results = fit(peers.sb3(name), total_steps=total, arguments=quick)
+    ours = Model(name, "CartPole-v1").compile(total_steps=total).tasks[0].variant.settings
+    assert results.runs.steps[0] == ours.epochs * ours.epoch_steps == steps
+    assert not results.warnings
+
+
 def test_a_peer_logs_raw_returns_and_leaves_out_a_rollout_that_would_overrun():
     options = {"normalize_observations": True, "scale_rewards": True, "arguments": {"n_steps": 50}}
-    results = fit(peers.sb3("a2c"), total_steps=120, max_episode_steps=5, **options)
+    results = fit(peers.sb3("a2c"), total_steps=120, steps_per_epoch=120, max_episode_steps=5, **options)
     assert results.curves[["steps", "train/return"]].values.tolist() == [[100, 5]]
     assert not results.warnings
 
@@ -53,6 +62,8 @@ def test_what_a_peer_would_ignore_is_refused():
         fit(peers.sb3("ppo"))
     with pytest.raises(BadInput, match=r"Unknown setting 'actor\.lr'"):
         fit(peers.sb3("ppo"), total_steps=64, actor={"lr": 0.1})
+    with pytest.raises(BadInput, match="would override gamma"):
+        fit(peers.sb3("ppo"), total_steps=64, param_grid={"gamma": [0.5, 0.99]}, arguments={"gamma": 0.9})
     with pytest.raises(RunsFailed, match="Did you mean 'learning_rate'"):
         fit(peers.sb3("ppo"), total_steps=64, arguments={"learnig_rate": 0.1})
 
