@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
@@ -89,6 +91,23 @@ def test_the_interquartile_mean_over_steps_leaves_out_the_extremes_of_all_envs(r
 @pytest.mark.parametrize("kind", ["intervals", "heatmap", "effects", "aggregate"])
 def test_figures_name_the_measure(kind, results):
     assert "until training return reaches 5" in words(results.rescore("steps_to", threshold=5).plot(kind=kind))
+
+
+@pytest.mark.parametrize("kind", ["intervals", "heatmap", "effects", "aggregate", "distributions"])
+def test_no_text_overprints_another_or_leaves_the_figure(kind):
+    frame = pd.DataFrame(np.ndindex(2, 4, 2, 3, 2), columns=["env", "lr", "gamma", "seed", "step"])
+    frame = frame.assign(alg="ppo", reward=frame.lr * frame.step + frame.seed, step=100_000 * (frame.step + 1))
+    axes = {"x": "lr", "y": "gamma"} if kind == "heatmap" else {}
+    figure = load_results(frame).rescore("steps_to", threshold=3).plot(kind=kind, **axes)
+    figure.draw_without_rendering()
+    texts = []
+    for panel in figure.axes:
+        low, high = sorted(panel.get_xlim())
+        ticks = [text for text in panel.get_xticklabels() if low <= text.get_position()[0] <= high]
+        texts += [panel.xaxis.label, *ticks, *panel.texts]
+    boxes = [text.get_window_extent() for text in texts if text.get_text()]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+    assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 for box in boxes)
 
 
 def test_a_caption_can_be_replaced_or_left_out(results):

@@ -95,7 +95,7 @@ def test_no_method_favours_a_variant_that_lost_most_of_its_runs(loss):
     assert np.isnan([a.iqm, a.optimality_gap]).all() and "over a quarter" in a.note and b.n == 20
     assert results.plot(kind="profiles").axes[0].lines[0].get_ydata().max() == approx(0.3)
     assert results.plot(kind="distributions").axes[0].lines[0].get_ydata()[0] == approx(0.7)
-    assert "| X | 150 ± 2<sup>a</sup> | **100 ± 2** |" in results.paper_table("t.md", 0).read_text()
+    assert "| X | **150 ± 2**<sup>a</sup> | **100 ± 2** |" in results.paper_table("t.md", 0).read_text()
 
 
 def test_a_few_lost_runs_count_as_zero_across_envs():
@@ -339,7 +339,7 @@ def test_the_papers_table_has_even_decimals_and_the_best_and_its_ties_in_bold():
     means = {"A": (100, 101, 20), "B": (-50, 1.5, -9)}
     results = joined(variant(around(mean), alg, env) for env in means for alg, mean in zip("abc", means[env]))
     assert results.paper_table("t.md").read_text().splitlines()[2:4] == [
-        "| A | **100.0 ± 2.5** | **101.0 ± 2.5** | 20.0 ± 2.5 |",
+        "| A | **100 ± 2** | **101 ± 2** | 20 ± 2 |",
         "| B | -50.0 ± 2.5 | **1.5 ± 2.5** | -9.0 ± 2.5 |",
     ]
 
@@ -347,7 +347,10 @@ def test_the_papers_table_has_even_decimals_and_the_best_and_its_ties_in_bold():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs texlive-latex-recommended")
 def test_tables_compile_with_latex_whatever_the_names():
     results = variant([-1, 2, "failed"], "a_b&50%\\$^~{#", "[x]_v0") + variant(around(9), "*<b>|", "[x]_v0")
-    results.paper_table("paper.tex")
+    greek = "".join(chr(code) for code in [*range(0x391, 0x3AA), *range(0x3B1, 0x3CA)] if code != 0x3A2)
+    for name in ("Q(λ)", "β-VAE", greek, "ϵ≤0.1 ℓ₂ R⁴ µ é ∞ \N{MINUS SIGN}1"):
+        results += variant(around(9), name, "[x]_v0")
+    assert r"Q(\ensuremath{\lambda})" in results.paper_table("paper.tex").read_text()
     results.table("plain.tex")
     Path("main.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{paper}\input{plain}\end{document}"

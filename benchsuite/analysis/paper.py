@@ -11,6 +11,7 @@ import numpy as np
 from benchsuite.analysis import tables
 from benchsuite.analysis.budgets import are_unequal
 from benchsuite.analysis.groups import Group, by_task, leaders
+from benchsuite.analysis.latex import latex_text
 from benchsuite.analysis.statistics import mean_interval
 from benchsuite.analysis.verdicts import Judge, as_indices
 from benchsuite.errors import BadInput
@@ -35,7 +36,7 @@ class Markup(NamedTuple):
 
 
 MARKUPS = {
-    ".tex": Markup(tables.latex_text, "$-$", r"$\pm$", r"\textbf{%s}", r"\textsuperscript{%s}"),
+    ".tex": Markup(latex_text, "$-$", r"$\pm$", r"\textbf{%s}", r"\textsuperscript{%s}"),
     ".md": Markup(tables.markdown_text, "-", "±", "**%s**", "<sup>%s</sup>"),
 }
 
@@ -48,9 +49,7 @@ def write(
         raise BadInput("No run has a score to put in a table.")
     if len(labels) > MOST_COLUMNS:
         raise BadInput(f"That is {len(labels):,} columns, and the limit is {MOST_COLUMNS}. Filter, or take best().")
-    if decimals is None:
-        decimals = _even_decimals(groups)
-    if not isinstance(decimals, int) or not 0 <= decimals <= MOST_DECIMALS:
+    if decimals is not None and not (isinstance(decimals, int) and 0 <= decimals <= MOST_DECIMALS):
         raise BadInput(f"decimals is a whole number from 0 to {MOST_DECIMALS}, not {decimals!r}.")
     path = tables.output_path(path, *MARKUPS)
     markup = MARKUPS[path.suffix.lower()]
@@ -63,9 +62,10 @@ def write(
     for task, members in by_task(groups).items():
         bold = _unbeaten(members, judge)
         fewest_steps = np.fmin.reduce([group.steps for group in members])
+        places = _even_decimals(members) if decimals is None else decimals
         cells = {}
         for group in members:
-            cell = _numbers(group, decimals, markup)
+            cell = _numbers(group, places, markup)
             if group in bold:
                 cell = markup.bold % cell
             holds = (group.lost, group.never_reached, are_unequal(group.steps, fewest_steps), group in optimistic)
@@ -93,10 +93,9 @@ def write(
 
 
 def _unbeaten(groups: list[Group], judge: Judge) -> set[Group]:
-    """The best of one task's groups, and those that it does not beat. A flattering mean earns no place there."""
+    """The best of one task's groups, and those that it does not beat."""
     best = leaders(groups)[0]
-    rivals = [group for group in groups if group.scored and (best.lost or not group.lost)]
-    rivals = [group for group in rivals if group.share_never_reached <= best.share_never_reached]
+    rivals = [group for group in groups if group.scored]
     if not rivals:
         return set()
     pairs = [(rivals.index(best), index) for index in range(len(rivals))]
@@ -105,11 +104,9 @@ def _unbeaten(groups: list[Group], judge: Judge) -> set[Group]:
 
 
 def _even_decimals(groups: list[Group]) -> int:
-    """Enough for three digits on the task with the smallest scores."""
-    tasks = by_task(group for group in groups if group.scored).values()
-    sizes = [max(abs(group.mean) for group in members) for members in tasks]
-    smallest = min((size for size in sizes if size > 0), default=1)
-    return int(np.clip(2 - math.floor(math.log10(smallest)), 0, MOST_DECIMALS))
+    """For one task's row: enough for three digits of its largest score."""
+    largest = max((abs(group.mean) for group in groups if group.scored), default=0) or 1
+    return int(np.clip(2 - math.floor(math.log10(largest)), 0, MOST_DECIMALS))
 
 
 def _numbers(group: Group, decimals: int, markup: Markup) -> str:

@@ -9,20 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from benchsuite.analysis.latex import latex_text
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import short
 from benchsuite.runs.files import write_whole
 
 MOST_ROWS = 60
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
-LATEX |= {"[": "{[}", "*": "{*}"} | {character: f"\\{character}" for character in "&%$#_{}"}
 
 
 def cell_text(value: Any) -> str:
@@ -63,10 +55,6 @@ def _is_blank(table: pd.DataFrame, name: str) -> bool:
 
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$!]|\b_|_\b)", r"\\\1", text)
-
-
-def latex_text(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in text)
 
 
 def markdown_rows(rows: list[list[str]], numeric: list[bool]) -> str:

@@ -125,8 +125,9 @@ class Canvas:
         height: float = 3.0,
         margin: float = 0.0,
         share_rows: bool = False,
+        notes: float = 0.0,
     ) -> list[Axes]:
-        """`margin` is the inches that row labels need."""
+        """`margin` is the inches that row labels need, and `notes` those that text beside each panel does."""
         if self.ax is not None:
             axes = list(np.ravel(self.ax))
             if len(axes) < len(titles):
@@ -135,12 +136,14 @@ class Canvas:
                     "Pass that many axes, or filter the results."
                 )
             self.figure: Figure = axes[0].get_figure(root=True)
+            self.panel_width: float = axes[0].get_position().width * self.figure.get_figwidth()
         else:
             columns = (
                 len(titles) if len(titles) <= 3 else 2 if len(titles) == 4 else 3 if len(titles) in (5, 6, 9) else 4
             )
             rows = math.ceil(len(titles) / columns)
-            size = self.size or (max(width * columns + margin, 6.0), height * rows + 0.6)
+            size = self.size or (max((width + notes) * columns + margin, 6.0), height * rows + 0.6)
+            self.panel_width = (size[0] - margin) / columns - notes
             self.figure = PaperFigure(size, layout="constrained")
             axes = list(self.figure.subplots(rows, columns, squeeze=False, sharey=share_rows).ravel())
             for spare in axes[len(titles) :]:
@@ -155,8 +158,9 @@ class Canvas:
     def finish(self, xlabel: str, ylabel: str, caption: str, legend: Mapping[str, str] | None = None) -> None:
         """`legend` maps each label to what follows its name."""
         caption = " ".join([caption, *self.cautions]) if self.caption is None else self.caption
+        letters = max(16, int(13 * self.panel_width))  # so that a label keeps clear of its neighbour's
         for panel in self.axes:
-            panel.set_xlabel(literal(self.xlabel or xlabel))
+            panel.set_xlabel(literal(self.xlabel or xlabel, letters))
             place = panel.get_subplotspec()
             if self.ax is not None or place is None or place.is_first_col():
                 panel.set_ylabel(literal(self.ylabel or ylabel))
@@ -166,7 +170,7 @@ class Canvas:
         if legend and self.unnamed:
             handles, texts = [*handles, Line2D([], [], color=GREY)], [*texts, f"{self.unnamed} other variants"]
         if self.ax is not None:
-            holder, width = self.axes[0], self.axes[0].get_position().width * self.figure.get_figwidth()
+            holder, width = self.axes[0], self.panel_width
             holder.annotate(
                 literal(caption, int(width * 19)),
                 (0.5, 0),

@@ -1,6 +1,6 @@
 """Figures of final scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,14 +20,16 @@ if TYPE_CHECKING:
     from benchsuite.analysis.results import Results
 
 BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
+NOTE_LETTERS = 36
 
 
-def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> list[Axes]:
-    """Panels with a labelled row for each of `rows`, from the top."""
+def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str], notes: Iterable[str] = ()) -> list[Axes]:
+    """Panels with a labelled row for each of `rows`, from the top, and room for `notes` beside them."""
     texts = [literal(row, 80) for row in rows]
-    widest = max(len(line) for text in texts for line in text.splitlines())
-    tallest = max(text.count("\n") + 1 for text in texts)
-    panels = canvas.panels(titles, 3.4, 0.8 + (0.08 + 0.14 * tallest) * len(rows), 0.07 * widest, share_rows=True)
+    widest, tallest = _extent(texts)
+    note_letters, note_lines = _extent(literal(note, NOTE_LETTERS) for note in notes)
+    height = 0.9 + (0.08 + max(0.14 * tallest, 0.12 * note_lines)) * len(rows)
+    panels = canvas.panels(titles, 3.0, height, 0.07 * widest, share_rows=True, notes=0.055 * note_letters)
     for panel in panels:
         panel.set_yticks(range(len(rows)), texts)
         panel.set_ylim(len(rows) - 0.4, -0.6)
@@ -36,14 +38,31 @@ def row_panels(canvas: Canvas, titles: Sequence[str], rows: Sequence[str]) -> li
     return panels
 
 
+def _extent(texts: Iterable[str]) -> tuple[int, int]:
+    """The most letters in a line, and the most lines in a text."""
+    lines = [text.split("\n") for text in texts]
+    return max((len(line) for own in lines for line in own), default=0), max(map(len, lines), default=0)
+
+
+def shorten_ticks(panel: Axes) -> None:
+    """Ticks such as 100000 would touch, so they read 100k."""
+    if max(map(abs, panel.get_xlim())) >= 10_000:
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
 def interval_mark(panel: Axes, row: float, value: float, low: float, high: float, color: Any) -> None:
     panel.plot([low, high], [row, row], color=color, linewidth=5, alpha=0.45, solid_capstyle="butt")
     panel.plot([value], [row], "|", color=color, markersize=10, markeredgewidth=2)
 
 
-def side_note(panel: Axes, row: float, text: str, width: int = 30) -> None:
+def side_note(panel: Axes, row: float, text: str) -> None:
     panel.annotate(
-        literal(text, width), (1.01, row), xycoords=("axes fraction", "data"), va="center", size=7, color="#555555"
+        literal(text, NOTE_LETTERS),
+        (1.01, row),
+        xycoords=("axes fraction", "data"),
+        va="center",
+        size=7,
+        color="#555555",
     )
 
 
@@ -58,17 +77,20 @@ def intervals(results: "Results", canvas: Canvas) -> None:
         labels = list(dict.fromkeys([*(group.label for group in ranked), *labels]))
     rows = {label: row for row, label in enumerate(labels)}
     unequal = unequal_budgets(results.groups)
-    for panel, groups in zip(row_panels(canvas, list(tasks), [canvas.name(label) for label in labels]), tasks.values()):
+    notes = {}
+    for group in results.groups:
+        steps = f", {group.steps:,.0f} steps" if group.task in unequal and group.steps > 0 else ""
+        notes[group] = group.count_text() + steps + " *" * (group in results.optimistic)
+    panels = row_panels(canvas, list(tasks), [canvas.name(label) for label in labels], notes.values())
+    for panel, groups in zip(panels, tasks.values()):
         for group in groups:
             row = rows[group.label]
             interval_mark(panel, row, *mean_interval(group.scores), _row_color(canvas, group.label, len(labels)))
             panel.plot(group.scores, np.full(len(group.scores), row), ".", color="#333333", markersize=3)
-            steps = f", {group.steps:,.0f} steps" if group.task in unequal and group.steps > 0 else ""
-            side_note(panel, row, group.count_text() + steps + " *" * (group in results.optimistic))
+            side_note(panel, row, notes[group])
         if results.measure.is_duration:
             panel.set_xlim(left=0)
-        if results.measure.how == "steps_to":
-            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        shorten_ticks(panel)
     caption = "Tick: mean. Bar: 95% t interval over seeds (none for one seed). Dots: seeds."
     canvas.finish(results.measure.title, "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
 
@@ -98,9 +120,8 @@ def _normalized_name(results: "Results") -> str:
 def aggregate(results: "Results", canvas: Canvas, references: References | None = None) -> None:
     normalized, labels = _normalized(results, references), canvas.arrange(results.groups, None)
     table = aggregate_table(normalized, 0).set_index("label")
-    panels = row_panels(
-        canvas, ["Interquartile mean", "Optimality gap (lower is better)"], [canvas.name(label) for label in labels]
-    )
+    titles = ["Interquartile mean", "Optimality gap (lower is better)"]
+    panels = row_panels(canvas, titles, [canvas.name(label) for label in labels], map(normalized.count_text, labels))
     for row, label in enumerate(labels):
         for panel, name in zip(panels, ("iqm", "optimality_gap")):
             value, low, high = table.loc[label, [name, f"{name}_low", f"{name}_high"]]
@@ -139,6 +160,8 @@ def distributions(results: "Results", canvas: Canvas) -> None:
             shares = (below + np.arange(len(scores) + 1)) / (len(scores) + group.lost)
             panel.step([scores[0], *scores], shares, where="post", **canvas.style(group.label))
         panel.set_ylim(-0.02, 1.02)
+        panel.locator_params("x", nbins=6)
+        shorten_ticks(panel)
     caption = "Empirical distribution of the scores of all finished runs; n counts seeds. No band, no smoothing."
     if any(group.lost for group in results.groups):
         caption += " Lost runs count as worse than any score."
