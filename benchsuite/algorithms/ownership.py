@@ -25,9 +25,10 @@ class Ownership:
     def check(self, loss: Tensor) -> None:
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():  # this is no part of a recording
             places = {id(item): weights.vector for weights in self.trained for item in weights.parameters}
-            for item in (item for weights in self.trained for item in weights.parameters if not item.requires_grad):
+            frozen = [item for weights in self.trained for item in weights.parameters if not item.requires_grad]
+            if frozen:
                 raise BadInput(
-                    f"{self._name(item)} was frozen, but a built-in optimizer can't skip one of its parameters. "
+                    f"{self._name(frozen[0])} was frozen, but a built-in optimizer can't skip one of its parameters. "
                     "Detach its output in the loss, or zero its gradient with a hook."
                 )
             for leaf in _leaves(loss):
@@ -56,8 +57,12 @@ class Ownership:
             )
         self.cleared[id(leaf)] = leaf
 
-    def never_trained(self) -> list[str]:
-        return [name for name, (now, first) in self.entrusted.items() if torch.equal(now, first)]
+    def doubts(self) -> list[str]:
+        """At the end of a run."""
+        for name, (now, first) in self.entrusted.items():
+            if torch.equal(now, first):
+                return [f"{name} never changed, though a loss uses it. Its optimizer needs a backward pass of its own."]
+        return []
 
 
 def _leaves(loss: Tensor) -> Iterator[Tensor]:

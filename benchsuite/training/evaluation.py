@@ -69,12 +69,6 @@ def players_of(policy: Policy, seed: int, sample: bool) -> Callable[[Sequence[in
     return new_player
 
 
-def doubts_about_limit(rows: Sequence[dict[str, Any]], limit: int | None) -> list[str]:
-    if limit and any(row["ending"] == "truncated" and row["length"] < limit for row in rows):
-        return [f"The env itself truncated episodes before max_episode_steps={limit}, which replaces only a TimeLimit."]
-    return []
-
-
 def columns_of(rows: Sequence[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
 

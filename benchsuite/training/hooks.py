@@ -40,32 +40,34 @@ class Hooks:
 
     def start(self, checkpoint: dict[str, Any] | None) -> list[str]:
         """Restore the callbacks, and call `on_run_start`. Returns the lost state of those that log or stop."""
-        saved = checkpoint.get("held_by_callbacks", {}) if checkpoint else {}
+        lost = self._restore(checkpoint) if checkpoint else []
+        states = list(self.states.values())
+        values = [dict(vars(state.owner)) for state in states]
+        checksums = [state.holdings.checksums() for state in states]
+        self.call("on_run_start")
+        for state, earlier_values, earlier_checksums in zip(states, values, checksums):
+            # What it makes and we can't save, such as a client, it will make again at the next start.
+            remade = {name for name, value in vars(state.owner).items() if value is not earlier_values.get(name)}
+            unsavable = state.capture()["unsaved"].keys()
+            state.tended |= remade & unsavable
+            if state.owner.affects_results and checkpoint is None:
+                refuse_unsaved(state.unsaved())
+            elif state.owner.affects_results:
+                changed = [name for name in state.holdings.changed_since(earlier_checksums) if name not in unsavable]
+                lost += [f"{state.holdings.name}.{name}, which on_run_start set again" for name in changed]
+        return lost
+
+    def _restore(self, checkpoint: dict[str, Any]) -> list[str]:
         lost = []
         for name, state in self.states.items():
-            if name in saved:
-                state.tended |= set(saved[name]["remade"])
-                missing = state.restore(saved[name])
-                lost += missing if state.owner.affects_results or saved[name]["logs"] else []
-            elif checkpoint and name in checkpoint.get("callbacks", {}):
+            saved = checkpoint.get("held_by_callbacks", {}).get(name)
+            if saved:
+                state.tended |= set(saved["remade"])
+                missing = state.restore(saved)
+                if state.owner.affects_results or saved["logs"]:
+                    lost += missing
+            elif name in checkpoint.get("callbacks", {}):
                 state.restore_public(checkpoint["callbacks"][name])
-        before = [(dict(vars(state.owner)), state.holdings.checksums()) for state in self.states.values()]
-        self.call("on_run_start")
-        for state, (values, checksums) in zip(self.states.values(), before):
-            remade = {name for name, value in vars(state.owner).items() if value is not values.get(name)}
-            unsavable = state.capture()["unsaved"].keys()
-            state.tended |= remade & unsavable  # such as a client, which the next start opens again
-            if not state.owner.affects_results:
-                continue
-            if checkpoint:
-                changed = (name for name, value in state.holdings.checksums().items() if value != checksums.get(name))
-                lost += [
-                    f"{state.holdings.name}.{name}, which on_run_start set again"
-                    for name in changed
-                    if name not in unsavable
-                ]
-            else:
-                refuse_unsaved(state.unsaved())
         return lost
 
     def capture(self) -> dict[str, Any]:

@@ -27,11 +27,12 @@ from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
 from benchsuite.scheduling import report
 from benchsuite.training.checkpoints import Checkpoints
-from benchsuite.training.evaluation import doubts_about_limit, evaluate, mean_return, players_of
+from benchsuite.training.evaluation import mean_return
 from benchsuite.training.hooks import Hooks
 from benchsuite.training.infos import doubts_about, episode_means
 from benchsuite.training.randomness import same_on_all_ranks, seed_globals
 from benchsuite.training.resuming import RunState
+from benchsuite.training.scoring import Scorer
 from benchsuite.training.snapshots import Snapshots
 from benchsuite.training.wrapper_statistics import WrapperStatistics
 
@@ -62,6 +63,7 @@ class Trainer:
         self.hooks = Hooks(
             variant.code.callbacks if self.leads else (), RunView(run.path, seed, dotted(variant.recorded))
         )
+        self.scorer = Scorer(variant, seed, ranks)
         self.state = RunState(self.algorithm, self.envs, self.hooks, run)
         self.snapshots = Snapshots(verified=self.state.needs_proof)
         self.record: dict[str, Any] = {
@@ -85,9 +87,9 @@ class Trainer:
         arguments = settings.env_kwargs, settings.max_episode_steps
         simulator = make_simulator(source, ranks.local_envs, *arguments, settings.fast_envs)
         self.statistics = WrapperStatistics(simulator.envs, lambda: source.make_limited(*arguments), ranks)
-        for env in simulator.envs if self.start_from else ():
-            assert self.start_from is not None
-            install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
+        if self.start_from:
+            for env in simulator.envs:
+                install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
         is_known = source.is_stock and is_replayable(simulator.envs[0])
         return VectorEnv(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
 
@@ -122,10 +124,7 @@ class Trainer:
             self.run.check_claim()
             archive.save(self.run.policy_file, self.weights())
             self.checkpoints.drop_segments()
-            self.add_notes(
-                f"{name} never changed, though a loss depends on it. Its optimizer needs a backward pass of its own."
-                for name in self.algorithm.ownership.never_trained()[:1]
-            )
+            self.add_notes(self.algorithm.ownership.doubts())
             self.hooks.call("on_run_end", mean_return(self.record["evaluation"]))
         return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])
 
@@ -210,24 +209,14 @@ class Trainer:
         )
 
     def evaluate(self, row: dict[str, Any]) -> list[dict[str, Any]]:
-        """Score the policy on new envs, so that nothing carries over between evaluations, and note it in `row`."""
-        settings, ranks, policy, rows = self.settings, self.ranks, self.algorithm.policy, []
-        if row["epoch"] >= settings.epochs or not settings.eval_every:
+        """Score the policy, and note it in `row`."""
+        policy = self.algorithm.policy
+        if row["epoch"] >= self.settings.epochs or not self.settings.eval_every:
             self.statistics.examine(thorough=True)
             policy.wrapper_statistics = self.statistics.gather()
-        if episodes := range(ranks.rank, settings.eval_episodes, ranks.size):
-            count = min(len(episodes), ranks.local_envs)
-            arguments = self.variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
-            with closing(make_simulator(self.variant.code.env, count, *arguments)) as simulator:
-                for env in simulator.envs:
-                    install(policy.wrapper_statistics, env)
-                players = players_of(policy, self.seed, settings.eval_sample)
-                rows = evaluate(simulator, players, self.seed, episodes, settings.eval_step_limit)
-        rows = sorted((item for part in ranks.all(rows) for item in part), key=lambda item: item["episode"])
-        row["eval/return"] = mean_return(rows)
-        row |= episode_means(rows, [f"info/{name}" for name in settings.log_info], "eval/")
-        self.add_notes(self.statistics.doubts.values())
-        self.add_notes(doubts_about_limit(rows, settings.max_episode_steps))
+        rows = self.scorer.play(policy)
+        row |= self.scorer.columns(rows)
+        self.add_notes([*self.statistics.doubts.values(), *self.scorer.doubts(rows)])
         if self.leads and (self.record["best"] is None or row["eval/return"] > self.record["best"]):
             self.checkpoints.save_best({"epoch": row["epoch"], "score": row["eval/return"], **self.weights()})
             self.record["best"] = row["eval/return"]
@@ -238,8 +227,8 @@ class Trainer:
         return {"policy": self.algorithm.policy.export(), "networks": self.algorithm.other_networks()}
 
     def add_notes(self, notes: Iterable[str]) -> None:
-        for text in notes if self.leads else ():
-            if text not in self.noted:
+        for text in notes:
+            if self.leads and text not in self.noted:
                 self.noted.add(text)
                 self.run.add_note(text)
 

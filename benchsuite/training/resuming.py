@@ -41,7 +41,7 @@ class RunState:
         for state in self.envs.states[:1]:
             for wrapper, saved in zip(layers(state.env)[:-1], state.capture()):
                 if not is_installed(type(wrapper).__module__):
-                    refuse_unsaved(saved["unsaved"].values())
+                    refuse_unsaved(list(saved["unsaved"].values()))
 
     def capture(self) -> dict[str, Any]:
         """Whole on rank 0."""

@@ -1,6 +1,6 @@
 """The state of a user's algorithm or callback."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from torch import nn
@@ -13,10 +13,10 @@ from benchsuite.errors import BadInput
 from benchsuite.nn.extras import Extras
 
 
-def refuse_unsaved(reasons: Iterable[str]) -> None:
-    for reason in reasons:
+def refuse_unsaved(reasons: list[str]) -> None:
+    if reasons:
         raise BadInput(
-            f"A checkpoint can't hold {reason}, so this run could not resume. If it holds nothing that changes "
+            f"A checkpoint can't hold {reasons[0]}, so this run could not resume. If it holds nothing that changes "
             "results, name the attribute in its class: not_saved = ('name',). Otherwise keep its state as data, or "
             "save it in state_dict and set it in load_state_dict."
         )

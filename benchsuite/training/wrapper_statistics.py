@@ -26,7 +26,7 @@ class Layer:
 
     def learned(self) -> dict[str, Any]:
         """The attributes that have changed since the start, but for random generators."""
-        changed = [name for name, checksum in self.holdings.checksums().items() if checksum != self.checksums.get(name)]
+        changed = self.holdings.changed_since(self.checksums)
         names = [name for name in changed if type(getattr(self.holdings.owner, name)) not in GENERATORS]
         return self.holdings.capture(names) | {"initial": self.numbers}
 

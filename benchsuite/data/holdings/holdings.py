@@ -87,3 +87,6 @@ class Holdings:
     def checksums(self) -> dict[str, int]:
         """By attribute, for telling which have changed."""
         return {name: archive.checksum(self.capture([name])) for name in self._attributes()}
+
+    def changed_since(self, checksums: Mapping[str, int]) -> list[str]:
+        return [name for name, checksum in self.checksums().items() if checksum != checksums.get(name)]

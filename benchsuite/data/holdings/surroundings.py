@@ -19,7 +19,7 @@ class Surroundings:
 
     def changed(self) -> list[str]:
         vars(self._holdings.owner).update(vars(self._reached()))
-        return [name for name, checksum in self._holdings.checksums().items() if self._initial.get(name) != checksum]
+        return self._holdings.changed_since(self._initial)
 
     def _code_of(self, value: Any) -> list[Any]:
         value = getattr(value, "__func__", value) if inspect.isroutine(value) else value

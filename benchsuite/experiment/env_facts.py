@@ -1,0 +1,115 @@
+"""What making an env once, and taking a step in it, shows about it."""
+
+import copy
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
+from benchsuite.envs.simulator import check_reward, observation_layout
+from benchsuite.envs.spaces import action_kind
+from benchsuite.envs.statistics import moments_of
+from benchsuite.envs.wrappers import (
+    LEARNING_AIDS,
+    Env,
+    all_layers,
+    doubts_about_scores,
+    inner_time_limits,
+    is_a,
+    meter_of,
+)
+from benchsuite.errors import BadInput
+from benchsuite.experiment.trees import Tree
+from benchsuite.experiment.variant import Code
+
+CLIPPING = " ClipAction hides the bounds. Leave it out, since actions are clipped anyway."
+MASKS = ("action_mask", "action_masks")
+
+
+@dataclass(frozen=True)
+class EnvFacts:
+    observations: Any  # the spaces' shapes
+    actions: Any
+    observation_bytes: int
+    stack: int
+    fixes: tuple[str, ...] = ()  # see `Variant.fixes`
+    warnings: tuple[str, ...] = ()
+    has_inner_limit: bool = False
+    normalisers: tuple[str, ...] = ()
+
+
+def look_at(code: Code, kwargs: Tree) -> EnvFacts:
+    code.enter()
+    env, _ = code.env.make(kwargs)
+    size, stack, warnings = 0, 1, doubts_about_scores(env)
+    if not code.algorithm.is_function:
+        layout = observation_layout(env)
+        size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
+        assert code.algorithm.actions is not None
+        if action_kind(env.action_space) not in code.algorithm.actions:
+            is_clipped = any(is_a(layer, {"ClipAction"}) for layer in all_layers(env))
+            raise BadInput(
+                f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: "
+                f"{', '.join(code.algorithm.actions)}.{CLIPPING if is_clipped else ''}"
+            )
+        _refuse_old_normalisers(env)
+        if not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
+            warnings += _try_a_step(env)
+        if code.env.family == "atari" and not layout.image_columns.any():
+            warnings.append("The Atari defaults are for pixels. For the console's memory, set hidden_sizes.")
+    fixes = {
+        "frozen statistics": bool(moments_of(env)),
+        "raw returns": meter_of(env) is not None,
+        "frameskip": code.env.family == "atari" and _has_own_timing(code.env.maker, kwargs),
+    }
+    facts = EnvFacts(
+        _shapes(env.observation_space),
+        _shapes(env.action_space),
+        size,
+        stack,
+        fixes=tuple(name for name, applies in fixes.items() if applies),
+        warnings=tuple(f"{code.env.name}: {warning}" for warning in warnings),
+        has_inner_limit=bool(inner_time_limits(env)),
+        normalisers=tuple(moments_of(env)),
+    )
+    env.close()
+    return facts
+
+
+def _has_own_timing(spec: Any, kwargs: Tree) -> bool:
+    return bool(spec.max_episode_steps or frames_per_step(spec, kwargs) != FRAMES_PER_STEP)
+
+
+def _refuse_old_normalisers(env: Env) -> None:
+    for layer in all_layers(env.unwrapped)[1:]:
+        if is_a(layer, {"NormalizeObservation", *LEARNING_AIDS}):
+            raise BadInput(
+                f"{type(layer).__name__} lies inside the env, where evaluation can't reach it. Use the settings "
+                "normalize_observations, scale_rewards and clip_rewards, or Gymnasium's wrappers around the env."
+            )
+
+
+def _try_a_step(env: Env) -> list[str]:
+    """Refuses a reward that is not a number, and warns of an action mask."""
+    keys = list(getattr(env.observation_space, "keys", list)())
+    reward: Any = 0
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    with suppress(Exception):  # the env may reject this action; the run tells of real errors
+        keys += env.reset(seed=0)[1]
+        _, reward, _, _, info = env.step(actions.sample())
+        keys += info
+    check_reward(reward)
+    if meter := meter_of(env):
+        check_reward(meter.take())
+    has_method = any(hasattr(layer, name) for layer in all_layers(env) for name in MASKS)
+    if has_method or any(name in keys for name in MASKS):
+        return ["The env publishes an action mask, which the algorithms ignore. They will also take illegal actions."]
+    return []
+
+
+def _shapes(space: Any) -> Any:
+    parts = getattr(space, "spaces", None)
+    if parts is None:
+        return space.shape or str(space)
+    return {key: _shapes(part) for key, part in (parts.items() if isinstance(parts, dict) else enumerate(parts))}
