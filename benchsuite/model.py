@@ -17,6 +17,7 @@ from benchsuite.experiment.grid import Grid
 from benchsuite.experiment.inputs import Present
 from benchsuite.experiment.plan import Planner, choose_ranks, whole_number
 from benchsuite.experiment.probe import probe
+from benchsuite.experiment.script import lost_patches
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
@@ -118,6 +119,13 @@ class Model:
             warnings.warn(
                 f"The state of {name} can't be read, so runs that reach it are never skipped or resumed after another "
                 "compile(). Make it inside the env or function that uses it.",
+                stacklevel=3,
+            )
+        codes = {variant.code for variant in variants}
+        for name in sorted({name for code in codes for name in lost_patches(code.script, code.reach)}):
+            warnings.warn(
+                f"Your script, or a module that only it imports, assigns to {name}. Workers don't see that, and runs "
+                "in this process may be skipped after it is edited. Subclass, or assign inside your env or function.",
                 stacklevel=3,
             )
         for warning in dict.fromkeys(warning for found in facts.values() for warning in found.warnings):

@@ -1,13 +1,17 @@
 """What makes a run the same run."""
 
+import json
 import os
+import random
 import re
 import runpy
 import shutil
+import subprocess
 import sys
 import uuid
 from pathlib import Path
 
+import gymnasium
 import pytest
 from gymnasium.spaces import Box
 from support import fit_here, python, script
@@ -97,6 +101,21 @@ def test_state_that_names_and_pickling_do_not_show_counts(source):
     assert first == again != edited
 
 
+def test_a_docstring_counts_where_the_code_reads_it():
+    source = "def goal(): 'Go {}'\ndef Env(): return goal.__doc__"
+    assert digest_of(source.format("left")) != digest_of(source.format("right"))
+
+
+def test_a_python_generator_counts_by_its_seed_and_not_if_it_has_none():
+    assert len({Fingerprint(random.Random()).value for _ in range(20)}) == 1
+    seeds = [None, 0, 1, 2**64, 2**4000 + 1, 2**4000 + 2, 0.5, "a", "b"]
+    assert len({Fingerprint(random.Random(seed)).value for seed in seeds}) == len(seeds)
+    used = [random.Random(seed) for seed in (0, 1)]
+    for generator in used:
+        generator.getrandbits(32 * 624)  # which leaves it at the position of a new one
+    assert Fingerprint(used[0]).value != Fingerprint(used[1]).value
+
+
 def test_sampling_a_space_does_not_change_it():
     before = Fingerprint(Match).value
     Match("MultiBinary").action_space.sample()
@@ -184,7 +203,72 @@ def shown(folder="runs"):
     return sorted(run.score for run in results.records), results.hidden
 
 
-def test_siblings_from_one_script_are_all_shown_until_it_is_edited(tmp_path, monkeypatch):
+@pytest.fixture
+def run_script(tmp_path, monkeypatch):
+    """As a new process would."""
+
+    def run(source, *arguments):
+        main = script(tmp_path, source)
+        with monkeypatch.context() as new:
+            new.setattr(sys, "argv", [str(main), *arguments])
+            new.setattr(origin, "PROCESS", uuid.uuid4().hex)
+            runpy.run_path(str(main), run_name="__main__")
+        return shown()
+
+    return run
+
+
+def test_a_value_that_differs_in_every_process_is_named(run_script):
+    source = """
+        import time
+        from benchsuite import Model
+        STARTED = time.time_ns()
+        Model(lambda run: STARTED * 0, "CartPole-v1").compile(in_process=True).fit()
+        """
+    run_script(source)
+    with pytest.warns(UserWarning, match="No source file has changed, but STARTED differs"):
+        run_script(source)
+
+
+def test_an_undone_edit_is_hidden_also_where_its_settings_are_not_fitted_again(run_script):
+    source = """
+        from benchsuite import Model
+        Model(lambda run: {} + run.settings.x, "CartPole-v1").compile(in_process=True, param_grid=dict(x={})).fit()
+        """
+    run_script(source.format(10, [1, 2]))
+    assert run_script(source.format(20, [1, 2])) == ([21, 22], 2)
+    assert run_script(source.format(10, [1])) == ([11, 12], 2)
+
+
+def test_a_patch_that_workers_would_miss_is_reported(run_script):
+    source = """
+        from gymnasium.envs.classic_control import CartPoleEnv
+        from benchsuite import Model
+        CartPoleEnv.patched = True
+        del CartPoleEnv.patched
+        Model(lambda run: 1, "CartPole-v1").compile(in_process=True).fit()
+        """
+    with pytest.warns(UserWarning, match="assigns to gymnasium.envs.classic_control.CartPoleEnv.patched"):
+        run_script(source)
+
+
+def test_workers_import_the_plugins_of_a_script_but_no_other_experiment(tmp_path):
+    (tmp_path / "rewards.py").write_text("KNOWN = {}\nclass Reward: pass")
+    (tmp_path / "entry.py").write_text("import rewards\nrewards.KNOWN['a'] = 1")
+    (tmp_path / "kind.py").write_text("import rewards\nclass Dense(rewards.Reward): pass")
+    (tmp_path / "other.py").write_text("from benchsuite import Model\nprint(Model, file=open('imports', 'a'))")
+    source = """
+        import other, entry, kind, rewards
+        from benchsuite import Model
+        def train(run): return rewards.KNOWN["a"] + len(rewards.Reward.__subclasses__())
+        Model(train, "CartPole-v1").compile().fit()
+        """
+    subprocess.run([sys.executable, script(tmp_path, source)], cwd=tmp_path, check=True)
+    assert shown() == ([2], 0)
+    assert len((tmp_path / "imports").read_text().splitlines()) == 1
+
+
+def test_siblings_from_one_script_are_all_shown_until_it_is_edited(run_script):
     source = """
         import sys
         from benchsuite import Model
@@ -193,13 +277,7 @@ def test_siblings_from_one_script_are_all_shown_until_it_is_edited(tmp_path, mon
         """
 
     def run(bonus, *arguments):
-        """As a new process would."""
-        main = script(tmp_path, source.replace("BONUS", str(bonus)))
-        with monkeypatch.context() as patch:
-            patch.setattr(sys, "argv", [str(main), *arguments])
-            patch.setattr(origin, "PROCESS", uuid.uuid4().hex)
-            runpy.run_path(str(main), run_name="__main__")
-        return shown()
+        return run_script(source.replace("BONUS", str(bonus)), *arguments)
 
     assert run(0, "1", "2") == ([1, 2], 0)
     assert run(0, "3") == ([1, 2, 3], 0)
@@ -255,6 +333,48 @@ def test_folders_without_a_code_digest_are_still_found_and_stay_as_they_are(star
 
 def test_such_folders_are_not_trusted_with_an_edit_that_their_hash_cannot_show(started):
     assert started(1, "Random(3)", "Random(4)") == 2  # with the function that calls globals()
+
+
+def fit_as_first_version(alg, env, **options):
+    """Leaves a folder whose hashes and config are the first version's, which knew of no fixes."""
+    model = Model(alg, env).compile(**options)
+    task, variant = model.tasks[0], model.tasks[0].variant
+    model.fit(quiet=True)
+    variant.take_fixes(())
+    config = task.run.config() | {"hash": variant.literal_hash}
+    config["env_code"] = Fingerprint(variant.code.env.maker, literal=True).value
+    kept = {name: value for name, value in config.items() if name not in ("code", "fixes", "literal")}
+    task.run.config_file.write_text(json.dumps(kept))
+    folder = task.run.path.parent
+    folder.rename(folder.with_name(f"old-{variant.literal_hash}"))
+    folder.with_name(".fits.jsonl").unlink()
+
+
+def short_pole():
+    return gymnasium.make("CartPole-v1", max_episode_steps=9)
+
+
+def scaled_pole():
+    return gymnasium.wrappers.NormalizeReward(short_pole())
+
+
+@pytest.mark.parametrize(
+    ("env", "dueling", "tasks", "codes"),
+    [(short_pole, False, 1, 1), (short_pole, True, 1, 2), (scaled_pole, False, 2, 2)],
+)
+def test_runs_from_before_a_fix_are_not_a_settings_effect_and_others_are(env, dueling, tasks, codes):
+    options = {"in_process": True, "total_steps": 8, "steps_per_epoch": 8, "eval_episodes": 1, "dueling": dueling}
+    fit_as_first_version("dqn", env, gamma=0.8, **options)
+    Model("dqn", env).compile(gamma=0.9, **options).fit(quiet=True)
+    results = load_results("runs")
+    assert len({group.task for group in results.groups}) == tasks
+    assert len({run.details["code"] for run in results.records}) == codes
+
+
+def test_a_folder_without_a_code_digest_is_other_code_than_its_edited_function():
+    fit_as_first_version(lambda run: run.settings.x + 1, "CartPole-v1", in_process=True, x=1)
+    Model(lambda run: run.settings.x + 2, "CartPole-v1").compile(in_process=True, x=2).fit(quiet=True)
+    assert "Different code made the runs" in repr(load_results("runs"))
 
 
 def test_provenance_is_recorded_without_secrets(tmp_path, monkeypatch):

@@ -88,6 +88,12 @@ CASES = {
         "study.py": returning("int(subprocess.check_output(['sh', 'sim.sh']))", "import subprocess"),
         "sim.sh": "echo VALUE",
     },
+    "Python program's import": {
+        "study.py": returning(
+            "int(subprocess.check_output([sys.executable, '-BS', 'sim.py']))", "import subprocess, sys"
+        ),
+        "sim.py": "from rewards import a\nprint(a())",
+    },
     "included MuJoCo model": {
         "study.py": returning(
             "mujoco.MjModel.from_xml_path(f'{HERE}/assets/scene{run.seed}.xml').geom_size[0, 0]", "import mujoco"
@@ -121,7 +127,13 @@ def test_an_edit_retrains_and_undoing_it_finds_the_first_results(project, case):
 
 
 @pytest.mark.parametrize(
-    "reading", ["os.environ.get('BONUS', 0)", "os.getenv('BONUS', 0)", "dict(environ).get('BONUS', 0)"]
+    "reading",
+    [
+        "os.environ.get('BONUS', 0)",
+        "os.getenv('BONUS', 0)",
+        "dict(environ).get('BONUS', 0)",
+        "os.environb.get(b'BONUS', b'0').decode()",
+    ],
 )
 def test_variables_count_but_their_values_are_not_written(project, monkeypatch, reading):
     project.write({"study.py": returning(f"len(str({reading}))", "import os; from os import environ")})
@@ -131,6 +143,59 @@ def test_variables_count_but_their_values_are_not_written(project, monkeypatch, 
     monkeypatch.delenv("BONUS")
     assert (project.fit(), project.trained) == ([1], 0)
     assert not any(b"hunter2" in path.read_bytes() for path in Path("runs").rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("reading", ["os.getenv('SLURM_JOB_ID')", "dict(os.environ)"])
+def test_another_job_finds_the_runs_of_code_that_logs_where_it_is(project, monkeypatch, reading):
+    project.write({"study.py": returning(f"float(bool({reading}))")})
+    for job, trained in (("1", 1), ("2", 0)):
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        assert (project.fit(), project.trained) == ([1], trained)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return float(os.path.exists('local.py'))",
+        "return float((HERE / 'local.py').is_file())",
+        "try: return importlib.import_module('local').ONE\n except ImportError: return 0",
+    ],
+)
+def test_a_file_that_was_looked_for_in_vain_counts_once_it_is_there(project, body):
+    project.write({"study.py": returning("look()") + f"def look():\n {body}"})
+    assert project.fit() == [0]
+    project.write({"local.py": "ONE = 1"})
+    assert project.fit() == [1]
+    os.remove("local.py")
+    assert (project.fit(), project.trained) == ([0], 0)
+
+
+def test_outputs_that_a_run_looks_for_or_names_do_not_count(project):
+    study = """
+        import os, shutil, torch
+        REPORT = "report.html"
+        def train(run):
+            os.makedirs("out", exist_ok=True)
+            if not os.path.exists("out/model.pt"):
+                torch.save(0, "out/model.pt")
+            shutil.copystat("out", run.directory, follow_symlinks=False)
+            return len(REPORT)
+        """
+    project.write({"study.py": study, "report.html": "old"})
+    assert project.fit() == [11]
+    project.write({"report.html": "new"})
+    assert (project.fit(), project.trained) == ([11], 0)
+    shutil.rmtree("out")
+    assert (project.fit(), project.trained) == ([11], 0)
+
+
+@pytest.mark.parametrize("reading", ["sys.argv[2]", "parser().parse_known_args()[0].bonus"])
+def test_the_command_line_counts_for_code_that_reads_it(project, monkeypatch, reading):
+    parser = "def parser():\n made = argparse.ArgumentParser()\n made.add_argument('--bonus')\n return made"
+    project.write({"study.py": returning(f"int({reading})", f"import argparse, sys\n{parser}")})
+    for value, trained in ((1, 1), (2, 1), (1, 0)):
+        monkeypatch.setattr(sys, "argv", ["study.py", "--bonus", str(value)])
+        assert (project.fit(), project.trained) == ([value], trained)
 
 
 @pytest.mark.parametrize("listing", ["glob.glob('levels/*')", "os.listdir('levels')", "list(HERE.glob('levels/*'))"])

@@ -1,5 +1,6 @@
 """Secrets are hidden where they are shown, and still tell runs apart."""
 
+import os
 import re
 import sys
 from functools import partial
@@ -32,6 +33,9 @@ def make(api_key=None, **options):
     "value",
     [
         {"apiKey": KEY},
+        {"pwd": KEY},
+        {"WANDB_KEY": f"{KEY}0a1b2c3d4e5f6a7b8c9d"},
+        {"body": f'{{"api_key": "{KEY}"}}'},
         {"credentials": {"user": [KEY]}},
         {"headers": {"X-Api-Key": KEY}},
         {"headers": [("Authorization", f"Basic {KEY}")]},
@@ -52,6 +56,7 @@ def test_a_secret_is_found_by_its_name_or_its_place(value):
 
 def test_other_settings_and_words_stay():
     values = {"max_tokens": 5, "secret_door": True, "key": "left", "obs": ["token", "x", "y"], "url": "http://a/b?c=d"}
+    values |= {"obs_key": "robot0_eye_in_hand_image", "PWD": "/home/me"}
     assert redacted(values) == values
     assert scrub("a leftover", {"a", "left"}) == "a leftover"
 
@@ -83,6 +88,21 @@ def test_errors_and_output_show_no_secret(capsys, monkeypatch):
     with pytest.raises(BadInput, match="env_kwargs") as invalid:
         fit_here("ppo", make, "runs", env_kwargs=[{"api_key": KEY}])
     assert KEY not in f"{failed.value} {unmade.value} {invalid.value} {capsys.readouterr()}" and not on_disk()
+
+
+def test_errors_show_no_secret_of_a_default_argument_or_of_a_variable_that_the_run_sets(monkeypatch):
+    def with_default(run, token=KEY):
+        raise ValueError(token)
+
+    def with_variable(run):
+        os.environ["LATE_TOKEN"] = KEY
+        raise ValueError(os.environ["LATE_TOKEN"])
+
+    monkeypatch.setenv("LATE_TOKEN", "")
+    for train in (with_default, with_variable):
+        with pytest.raises(RunsFailed, match=r"ValueError: \(hidden"):
+            fit_here(train, "CartPole-v1", "runs")
+    assert not on_disk()
 
 
 class Reporter(Callback):

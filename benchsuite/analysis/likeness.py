@@ -10,6 +10,14 @@ from benchsuite.analysis.run import Run
 from benchsuite.runs.digests import digest
 from benchsuite.runs.ledgers import read_renewals
 
+FIXED_SETTINGS = {
+    "dueling streams": "dueling",
+    "inner time limit": "max_episode_steps",
+    "frameskip": "env_kwargs.frameskip",
+}
+"""Those of `Variant.fixes` that concern only runs with a certain setting."""
+ALGORITHM_FIXES = {"dueling streams"}  # the others change what a score on the env means
+
 
 def tell_apart(runs: list[Run]) -> list[Run]:
     """It changes `settings` and the digests in `details` in place."""
@@ -18,7 +26,9 @@ def tell_apart(runs: list[Run]) -> list[Run]:
         without_code = [run for run in same_env if "code" not in run.details]
         if without_code:
             variants = list(split(without_code, lambda run: run.key).values())
-            _infer_code(variants, {run.details["code"] for run in same_env if "code" in run.details})
+            with_code = [run for run in same_env if "code" in run.details]
+            _infer_code(variants, with_code)
+            _mark_missed_fixes(without_code, with_code)
             _split_hidden(variants)
         _unite_moved_paths([run for run in same_env if "portable" in run.details])
         _split_by_inputs(same_env)
@@ -38,14 +48,34 @@ def renew(runs: list[Run]) -> None:
             run.details |= changes
 
 
-def _infer_code(variants: list[list[Run]], codes: set[str]) -> None:
-    """A config without `code` has a hash that only its own code gives."""
+def _infer_code(variants: list[list[Run]], with_code: list[Run]) -> None:
+    """A config without `code` has a hash that only its own code gives. If no known code gives it, another did."""
+    spellings = {run.details["code"]: run.details["code"] for run in with_code}
+    for run in with_code:
+        spellings |= run.details.get("literal", {})
+    algs = {run.alg for run in with_code}
     for runs in variants:
-        first = runs[0]
-        for code in codes:
-            if digest([first.alg, first.env, code, first.details["settings_hash"]])[:12] == first.details["hash"]:
-                for run in runs:
-                    run.details["code"] = code
+        first, found = runs[0], {}
+        if first.alg in algs:
+            found["code"] = digest("unrecorded")
+        for literal, code in spellings.items():
+            if digest([first.alg, first.env, literal, first.details["settings_hash"]])[:12] == first.details["hash"]:
+                found["code"] = code
+        if first.details.get("env_code") in spellings:
+            found["env_code"] = spellings[first.details["env_code"]]
+        for run in runs:
+            run.details |= found
+
+
+def _mark_missed_fixes(without_code: list[Run], with_code: list[Run]) -> None:
+    """Runs from before a fix that later ones had are another version of the algorithm, or of the env."""
+    fixes = {fix for run in with_code for fix in run.details.get("fixes", ())}
+    for run in without_code if fixes else ():
+        missed = {fix for fix in fixes if fix not in FIXED_SETTINGS or run.settings.get(FIXED_SETTINGS[fix])}
+        if missed:
+            run.details["code"] = digest([run.details.get("code"), sorted(missed)])
+        if missed - ALGORITHM_FIXES:
+            run.details["env_code"] = digest([run.details.get("env_code"), "before fixes"])
 
 
 def _split_hidden(variants: list[list[Run]]) -> None:

@@ -50,13 +50,17 @@ def _family(run: Run) -> Hashable:
 class _History:
     last: dict[str, Any] = field(default_factory=dict)
     processes: set[str] = field(default_factory=set)
+    code_time: float = 0  # when its code was last fitted, with whatever settings
 
 
 def _histories(folder: str) -> dict[str, _History]:
     histories: dict[str, _History] = defaultdict(_History)
-    for fit in read_fits(folder):
+    fits = read_fits(folder)
+    code_times = {fit["code"]: fit["time"] for fit in fits if "code" in fit}
+    for fit in fits:
         for variant in fit["variants"]:
             histories[variant].last = fit
+            histories[variant].code_time = code_times.get(fit.get("code"), 0)
             histories[variant].processes.add(fit["process"])
     return histories
 
@@ -66,7 +70,8 @@ class _Rival:
         self.key, details = runs[0].key, runs[0].details
         history = histories(os.path.dirname(os.path.dirname(runs[0].path)))[details["hash"]]
         self.fit, self.processes = history.last, history.processes
-        self.time = self.fit.get("time") or max(run.details.get("created", 0) for run in runs)
+        own_time = self.fit.get("time") or max(run.details.get("created", 0) for run in runs)
+        self.time = max(history.code_time, own_time), own_time
         self.identity = details.get("code"), details["settings_hash"]  # shared by variants that differ in their inputs
 
 

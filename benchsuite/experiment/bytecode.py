@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import resolve_name
+from itertools import pairwise
 
 from benchsuite.envs.installed import is_installed
 
@@ -15,6 +16,7 @@ Chain = tuple[str, ...]
 """Attributes read one after the other. The value at the end is used in ways that can't be followed."""
 
 VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+PARSERS = ("parse_args", "parse_known_args", "parse_intermixed_args")
 
 
 def codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -69,6 +71,16 @@ def imports(
                 source = module if members else sys.modules[name.partition(".")[0]]
                 variables = _bound(instructions[index + 1 :], members)
                 yield module, {variable: (source, chain) for variable, chain in variables.items()}
+
+
+def reads_arguments(instructions: list[dis.Instruction]) -> bool:
+    """Whether it reads the command line: by `sys.argv`, or by a parser that is not handed a list of its own."""
+    for item, following in pairwise(instructions):
+        if item.opname not in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "IMPORT_FROM"):
+            continue
+        if item.argval == "argv" or (item.argval in PARSERS and following.opname != "BUILD_LIST"):
+            return True
+    return False
 
 
 def installed_imports(instructions: list[dis.Instruction]) -> set[str]:

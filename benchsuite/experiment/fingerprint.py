@@ -71,6 +71,8 @@ class Reach:
     searches_modules: bool = False
     """Whether the code uses `sys.modules` or `__import__`."""
     imports_by_name: bool = False
+    command_line: list[str] = dataclasses.field(default_factory=list)
+    """`sys.argv`, if the code reads it."""
     definitions: dict[str, str] = dataclasses.field(default_factory=dict)
     """The bytecode's digest of each named function in a script or a notebook."""
 
@@ -312,6 +314,12 @@ class Fingerprint:
         loaded = [item.argval for item in instructions if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
         imports = list(bytecode.imports(instructions, namespace.get("__package__")))
         self._look_for_searches(function, loaded, uses)
+        if bytecode.reads_arguments(instructions):
+            self._later.append(self._arguments)
+        positional = code.co_varnames[: code.co_argcount]
+        defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ())))
+        for name, value in defaults.items():
+            self._note_secrets(name, value)
         self.reach.packages.update(bytecode.installed_imports(instructions))
         self.reach.imports_by_name |= not {"import_module", "__import__"}.isdisjoint(names)
         if namespace.get("__name__") in SCRIPTS and "<" not in code.co_qualname:
@@ -329,6 +337,11 @@ class Fingerprint:
             self._names(namespace, loaded, "", names, uses.get),
             [self._reach(module, names, None) for module, _ in imports],
         )
+
+    def _arguments(self) -> Any:
+        self.reach.command_line = list(sys.argv)
+        self.reach.secrets |= secrets_in(sys.argv)
+        return self._walk(sys.argv[1:]) if sys.argv[1:] else None
 
     def _names(
         self,
@@ -389,10 +402,17 @@ class Fingerprint:
         finds_own_module = "__name__" in loaded and (uses_table or "import_module" in {*loaded, *attributes})
         if built_ins & SEARCHES or finds_own_module or attributes & {"__globals__", "f_globals"}:
             self._later.append(partial(self._search, namespace))
+        for name in sorted(attributes & {"__doc__", "__annotations__"}):
+            self._later.append(partial(self._descriptions, name))
         if "__subclasses__" in attributes:
             self._later.append(lambda: self._walk([type.__subclasses__(kind) for kind in self._classes]))
         if uses_table and any("__main__" in part.co_consts for part in bytecode.codes(function.__code__)):
             self._later.append(partial(self._search, vars(sys.modules["__main__"])))
+
+    def _descriptions(self, attribute: str) -> Any:
+        """Docstrings and annotations count where the code reads them, as for a prompt."""
+        functions = [value for value, _ in self._done.values() if objects.is_users(value)]
+        return self._walk([getattr(owner, attribute, None) for owner in (*self._classes, *functions)])
 
     def _search(self, namespace: dict[str, Any]) -> Any:
         """All of a module's names, but for the experiment's own set-up and results."""

@@ -3,6 +3,7 @@
 A run's inputs map "kind name" to a digest. The kinds are:
 
     file      a file's content
+    presence  whether there is such a file
     listing   the names that match a pattern such as levels/*.txt
     module    a source file as a whole
     import    what importing a source file does to other modules; its fingerprint covers the rest
@@ -28,6 +29,12 @@ OUTSIDE = os.path.join(PROJECT, os.pardir)
 MADE_OTHERWISE = "This run has been worked on with another version of {}. Run the same again, and it gets a new folder."
 # They differ between two terminals, so they are not among "all variables".
 SESSION_VARIABLES = re.compile(r"_|(OLD)?PWD|SHLVL|LINES|COLUMNS|WINDOWID|(SSH|XDG|DBUS|TERM|TMUX|VSCODE|PYTEST)\w*")
+# They say in which job and on which machine a run is, so they don't count. A job array's index may well be a setting.
+WHEREABOUTS = re.compile(
+    r"HOST(NAME)?|DISPLAY|(CUDA|ROCR)_VISIBLE_DEVICES|(SLURM_)?TMPDIR|PBS_JOBID|LSB_JOBID|SLURMD_\w+"
+    r"|SLURM_(ARRAY_JOB_ID|JOBID|NODELIST|RESTART_COUNT|STEP\w+|SUBMIT_\w+|TASK_PID|TOPOLOGY_\w+)"
+    r"|SLURM_JOB_(ID|NODELIST|GPUS|PARTITION|START_TIME|END_TIME)"
+)
 
 
 def content_digest(path: str | os.PathLike[str]) -> str:
@@ -47,6 +54,8 @@ def matches(pattern: str) -> list[str]:
 def measure(kind: str, path: str) -> str:
     if kind == "file":
         return content_digest(path)
+    if kind == "presence":
+        return "there" if os.path.isfile(path) else MISSING
     if kind == "listing":
         return digest([os.path.basename(match) for match in matches(path)])
     source = read_source(path)
@@ -85,7 +94,8 @@ class Present:
 
     def variable(self, name: str) -> str:
         if name == "*":
-            return digest(sorted(pair for pair in self.variables.items() if not SESSION_VARIABLES.fullmatch(pair[0])))
+            names = [name for name in self.variables if not SESSION_VARIABLES.fullmatch(name)]
+            return digest(sorted((name, self.variables[name]) for name in names if not WHEREABOUTS.fullmatch(name)))
         return self.variables.get(name, MISSING)
 
     def first_change(self, record: Mapping[str, Any], root: str) -> str | None:

@@ -9,19 +9,23 @@ import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any, Protocol
 
 from benchsuite.envs.installed import is_installed
 
 Frame = types.FrameType
 SOURCE_READERS = ("importlib", "_frozen_importlib", "zipimport", "linecache", "tokenize")
-GO_BETWEENS = ("os", "posixpath", "pathlib", "glob", "collections", "_collections_abc", "subprocess")
+GO_BETWEENS = ("os", "posixpath", "genericpath", "pathlib", "glob", "collections", "_collections_abc", "subprocess")
 
 
 class Listener(Protocol):
     def wants(self, frame: Frame) -> bool: ...
     def reads(self, path: str, frame: Frame) -> None: ...
     def lists(self, pattern: str, frame: Frame) -> None: ...
+    def looks_for(self, path: str) -> None: ...
+    def misses(self, module: str) -> None: ...
+    def starts(self, program: str, frame: Frame) -> None: ...
     def looks_up(self, variable: str, frame: Frame) -> None: ...
     def may_write(self, path: str) -> None: ...
     def replaces(self, path: str) -> None: ...
@@ -36,32 +40,57 @@ _busy = threading.local()  # a listener's own reading is not heard
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """No audit event tells of a variable that is read, or of `import_module` finding a module already loaded."""
+    """No audit event tells of a variable that is read, a file that is looked for, or what `import_module` finds."""
     _install_hook()
     bootstrap: Any = importlib._bootstrap
-    plain_import, plain_environ = bootstrap._gcd_import, type(os.environ)
+    plain_import, plain_environ, plain_stat = bootstrap._gcd_import, type(os.environ), os.stat
 
     def heard_import(*arguments: Any, **options: Any) -> types.ModuleType:
-        module: types.ModuleType = plain_import(*arguments, **options)
-        if sys._getframe(1).f_code.co_name == "import_module":
+        is_by_name = sys._getframe(1).f_code.co_name == "import_module"
+        try:
+            module: types.ModuleType = plain_import(*arguments, **options)
+        except ModuleNotFoundError as error:
+            if is_by_name and error.name:
+                _tell("missing_module", error.name)
+            raise
+        if is_by_name:
             _tell("import_module", module.__name__)
         return module
 
     bootstrap._gcd_import = heard_import
-    os.environ.__class__ = _HeardEnviron
+    os.environ.__class__ = os.environb.__class__ = _HeardEnviron
+    os.stat = _HeardStat()
     _listeners.append(listener)
     try:
         yield
     finally:
         _listeners.remove(listener)
         bootstrap._gcd_import = plain_import
-        os.environ.__class__ = plain_environ
+        os.environ.__class__ = os.environb.__class__ = plain_environ  # type: ignore[assignment]
+        os.stat = plain_stat
+
+
+class _HeardStat:
+    """`exists` and `isfile` go through `os.stat`. It equals the real one, which sets such as `os.supports_fd` hold."""
+
+    plain = os.stat
+
+    def __call__(self, path: Any, **options: Any) -> os.stat_result:
+        if options.get("dir_fd") is None:
+            _tell("stat", path)
+        return _HeardStat.plain(path, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return other is _HeardStat.plain or isinstance(other, _HeardStat)
+
+    def __hash__(self) -> int:
+        return hash(_HeardStat.plain)
 
 
 class _HeardEnviron(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: str) -> Any:
-        if isinstance(name, str):
-            _tell("variable", name)
+        if isinstance(name, str | bytes):
+            _tell("variable", os.fsdecode(name))
         return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:
@@ -138,10 +167,15 @@ def _connect(listener: Listener, frame: Frame, database: Any) -> None:
 
 def _start_process(listener: Listener, frame: Frame, _: Any, command: Any, *__: Any) -> None:
     if _is_users(frame):
-        for part in [command] if _is_path(command) else command:
+        parts = [command] if _is_path(command) else command
+        for part in parts:
             for word in (os.fsdecode(part), *os.fsdecode(part).split()):
                 listener.may_write(word)
                 _load(listener, frame, word)
+        words = [word for part in parts for word in os.fsdecode(part).split()]
+        for before, word in pairwise(["", *words]):
+            if before == "-m" or word.endswith(".py"):
+                listener.starts(word, frame)
 
 
 def _rename(listener: Listener, frame: Frame, source: Any, target: Any, *folders: int) -> None:
@@ -175,6 +209,16 @@ def _execute(listener: Listener, _: Frame, code: Any) -> None:
         listener.executes(code.co_filename)
 
 
+def _stat(listener: Listener, frame: Frame, path: Any) -> None:
+    if _is_path(path) and _is_users(frame) and "\0" not in os.fsdecode(path):
+        listener.looks_for(os.fsdecode(path))
+
+
+def _miss(listener: Listener, frame: Frame, module: str) -> None:
+    if _is_users(next(caller for caller in callers(frame) if _package(caller) != "importlib")):
+        listener.misses(module)
+
+
 def _look_up(listener: Listener, frame: Frame, name: str) -> None:
     if _is_users(frame):
         listener.looks_up(name, frame)
@@ -196,5 +240,7 @@ HANDLERS: dict[str, Any] = {
     "exec": _execute,
     "pickle.find_class": lambda listener, _, module, name: listener.imports(module),
     "import_module": lambda listener, _, module: listener.imports(module),
+    "missing_module": _miss,
+    "stat": _stat,
     "variable": _look_up,
 }

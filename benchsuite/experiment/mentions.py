@@ -11,6 +11,7 @@ from benchsuite.envs.installed import is_users_file
 MODEL_SUFFIXES = (".xml", ".mjcf", ".mjb", ".urdf", ".sdf", ".obj", ".mtl")  # they name further files
 TEXT_SUFFIXES = (*MODEL_SUFFIXES, ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".txt")
 SOURCE_SUFFIXES = (".py", ".pyc", ".ipynb")
+REPORT_SUFFIXES = (".log", ".out", ".err", ".html", ".md", ".tex", ".pdf", ".svg")  # for people, not for simulators
 LONGEST_TEXT = 4_000_000  # bytes of a file in which to look for names
 LONGEST_PATH = 1024
 
@@ -60,7 +61,7 @@ def _resolve(texts: set[str], starts: set[str]) -> Iterator[str]:
         files = list(filter(os.path.isfile, files))
     for path in files:
         # An empty file is a marker, such as one that says that a job is done.
-        if not path.endswith(SOURCE_SUFFIXES) and is_users_file(path) and os.path.getsize(path):
+        if not path.endswith(SOURCE_SUFFIXES + REPORT_SUFFIXES) and is_users_file(path) and os.path.getsize(path):
             yield path
 
 

@@ -57,13 +57,34 @@ def random_state(generator: np.random.RandomState | random.Random) -> Any:
     """None for a generator that each run seeds, or that nobody did."""
     if isinstance(generator, random.Random):
         is_global = generator is random.random.__self__  # type: ignore[attr-defined]
-        return None if is_global or isinstance(generator, random.SystemRandom) else generator.getstate()
+        if is_global or isinstance(generator, random.SystemRandom) or _is_unseeded(generator):
+            return None
+        return generator.getstate()
     if generator is np.random.random.__self__:  # type: ignore[attr-defined]
         return None
     seed = getattr(generator._bit_generator.seed_seq, "entropy", None)
     if isinstance(seed, int) and seed >= 2**64:
         return None
     return copy.deepcopy(generator).bytes(64)
+
+
+def _is_unseeded(generator: random.Random) -> bool:
+    """Until its first draw, a Mersenne Twister's seeding can be undone. That gives the seed's words, over and over.
+
+    The system's seed has a word for each of the state's, so only there do they not repeat.
+    """
+    *words, position = random.Random.getstate(generator)[1]
+    if position != len(words) or words[0] != 2**31:
+        return False
+    state = np.array(words, np.uint32)
+    start = np.random.RandomState(19650218).get_state(legacy=False)["state"]["key"]
+
+    def stirred(previous: Any, factor: int) -> Any:
+        return (previous ^ (previous >> 30)) * np.uint32(factor)
+
+    keyed = (state[3:] + np.arange(3, len(state), dtype=np.uint32)) ^ stirred(state[2:-1], 1566083941)
+    seed_words = keyed[1:] - (start[4:] ^ stirred(keyed[:-1], 1664525))
+    return len(set(seed_words)) > len(seed_words) - 3  # random words may be equal by chance
 
 
 def chooses_its_state(kind: type) -> bool:

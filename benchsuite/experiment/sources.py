@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 import types
 from collections.abc import Iterator
@@ -53,15 +54,36 @@ class Source:
 
     def imports(self, package: str | None) -> Iterator[types.ModuleType]:
         """The user's modules that it names in an import, as far as they are loaded."""
+        for name in self.imported_names(package):
+            if name in sys.modules and not is_installed(name):
+                yield sys.modules[name]
+
+    def imported_names(self, package: str | None) -> Iterator[str]:
+        """The full names of all that its imports name, of which some are no modules."""
         for node in self._nodes():
-            names = []
             if isinstance(node, ast.Import):
-                names = [alias.name for alias in node.names]
+                yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 with suppress(ImportError):
                     base = resolve_name("." * node.level + (node.module or ""), package)
-                    names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-            yield from (sys.modules[name] for name in names if name in sys.modules and not is_installed(name))
+                    yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+    @cached_property
+    def makes_models(self) -> bool:
+        names = (node for node in self._nodes() if isinstance(node, ast.Name | ast.Attribute))
+        return any(re.fullmatch(r"benchsuite(\.model)?\.Model", self._full_name(node)) for node in names)
+
+    @cached_property
+    def patches(self) -> list[str]:
+        """The attributes of imported things that its top level assigns to, by their full names."""
+        targets = (target for node in (self.tree.body if self.tree else ()) for target in _targets(node))
+        stored = (node for node in targets if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+        return [name for name in map(self._full_name, stored) if re.fullmatch(r"[\w.]+", name)]
+
+    def _full_name(self, node: ast.expr) -> str:
+        """Empty, unless it starts with an imported name."""
+        root, dot, rest = ast.unparse(node).partition(".")
+        return self._imported[root] + dot + rest if root in self._imported else ""
 
     @cached_property
     def _imported(self) -> dict[str, str]:
@@ -143,6 +165,34 @@ def read_source(path: str) -> Source | None:
         return _parse(Path(path).read_bytes())
     except OSError:
         return None
+
+
+def module_paths(name: str, folder: str) -> list[str]:
+    """Where a module's source may be, counting from a folder."""
+    stem = os.path.join(folder, *name.split("."))
+    return [f"{stem}.py", os.path.join(stem, "__init__.py")]
+
+
+def program_files(program: str) -> set[str]:
+    """The sources of a Python program, given as a file or a module's name, with those beside it that it imports."""
+    if program.endswith(".py"):
+        folder, names = os.path.split(program)[0], [Path(program).stem]
+    else:
+        folder, names = "", [program, f"{program}.__main__"]
+    files, seen = set(), set()
+    while names:
+        name = names.pop()
+        if not name or name in seen:
+            continue
+        seen.add(name)
+        parent = name.rpartition(".")[0]
+        names.append(parent)
+        for path, package in zip(module_paths(name, folder), (parent, name)):
+            source = read_source(path)
+            if source:
+                files.add(path)
+                names += source.imported_names(package)
+    return files
 
 
 def module_file(name: str) -> str | None:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -17,8 +19,9 @@ from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
-from benchsuite.experiment.fingerprint import Fingerprint
+from benchsuite.experiment.fingerprint import SCRIPTS, Fingerprint
 from benchsuite.experiment.origin import PROCESS, origin_of
+from benchsuite.experiment.script import plugins_of
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, short
 from benchsuite.runs.digests import digest
@@ -49,12 +52,19 @@ class Code:
             digest([value, self.algorithm.revision, sorted(files.values())])
             for value in (fingerprint.value, Fingerprint(self.subject, literal=True).value)
         )
-        self.named, self.parts = fingerprint.named, fingerprint.named_parts
+        self.whole, self.named, self.parts = fingerprint.value, fingerprint.named, fingerprint.named_parts
+        self.plugins = plugins_of(self.script) if self.reach.modules.difference(SCRIPTS) else []
         self.constants = fingerprint.constants | files
         self.origin = origin_of(self.reach, self.root, files | {"revision": str(self.algorithm.revision)})
 
         env = Fingerprint(self.env.maker, self.root)
         self.env_digest = env.value
+        self.literal_forms: dict[str, str] = {}
+        """How configs without `code` spell these digests, as far as that spelling covers all of the code."""
+        if fingerprint.value == fingerprint.named:
+            self.literal_forms[self.literal_digest] = self.digest
+        if env.value == env.named:
+            self.literal_forms[Fingerprint(self.env.maker, literal=True).value] = self.env_digest
         engines = {engine for start, engine in ENGINES.items() for text in env.reach.texts if text.startswith(start)}
         self.packages = package_versions((env.reach.packages | engines) - {"benchsuite", "numpy", "torch"})
         """The versions of the packages that provide the env."""
@@ -77,7 +87,12 @@ class Code:
         if self.process == PROCESS:  # in-process, these are the very objects, whose runs may have moved their state on
             return
         import_registry(self.registry)
+        sys.argv[:] = self.reach.command_line or sys.argv  # a cluster's job has a command line of its own
         now = Fingerprint(self.subject, self.root)
+        for name in self.plugins:
+            if now.value != self.whole and name not in sys.modules:
+                import_module(name)
+                now = Fingerprint(self.subject, self.root)
         constants = now.constants | self._file_digests()
         changed = [name for name, value in constants.items() if value != self.constants.get(name, value)]
         if now.named != self.named:
@@ -236,6 +251,11 @@ class Variant:
 
     def config(self, seed: int, ranks: int, folder_hash: str | None = None) -> Tree:
         algorithm, env = self.code.algorithm, self.code.env
+        optional = {
+            "portable": self._movable,
+            "fixes": list(self.fixes),
+            "literal": {old: new for old, new in self.code.literal_forms.items() if old != new},
+        }
         return {
             "format": FORMAT,
             "env": env.name,
@@ -250,7 +270,7 @@ class Variant:
             "seed": seed,
             "ranks": ranks,
             "settings": self.recorded,
-            **({"portable": self._movable} if self._movable else {}),
+            **{name: value for name, value in optional.items() if value},
         }
 
 

@@ -12,10 +12,10 @@ from typing import Any
 from benchsuite.envs.installed import PROJECT, is_installed, is_users_file, script_path
 from benchsuite.errors import BadInput
 from benchsuite.experiment.fingerprint import SCRIPTS, Fingerprint
-from benchsuite.experiment.inputs import MISSING, Inputs, Present, matches, measure
+from benchsuite.experiment.inputs import MISSING, WHEREABOUTS, Inputs, Present, matches, measure
 from benchsuite.experiment.listening import Frame, callers, listening
 from benchsuite.experiment.mentions import is_model, mentioned_files, texts_in
-from benchsuite.experiment.sources import module_file, modules_from, read_source
+from benchsuite.experiment.sources import module_file, module_paths, modules_from, program_files, read_source
 from benchsuite.experiment.variant import Code
 
 # A process that makes several runs loads some things once, so its later runs are told what was read then.
@@ -47,6 +47,7 @@ class Watch:
         self._folders = {self._start, *code.folders}  # from which a file's name may count
         self._paths: dict[str, str] = {}  # of files and listings, by key
         self._only_named: set[str] = set()  # keys of files that nothing was seen to open
+        self._looked_for: dict[str, tuple[str, str]] = {}  # by key, a path and what was found
         self._writable: set[str] = set()
         self._outputs: set[str] = set()
         self._modules: set[tuple[str, str]] = set()
@@ -59,6 +60,7 @@ class Watch:
         with listening(self):
             yield
         self._drop_outputs()
+        self._add_presences()
         self._remember(before)
 
     def _take_what_is_loaded(self, fingerprint: Fingerprint) -> None:
@@ -87,6 +89,12 @@ class Watch:
             if (is_unseen or path in self._writable) and measure("file", path) != self.inputs[key]:
                 self.overwritten.add(key)
                 self._drop(key)
+
+    def _add_presences(self) -> None:
+        """Only now is it known which of the files that the run looked for are its own."""
+        for key, (path, found) in self._looked_for.items():
+            if not os.path.isdir(path) and measure("presence", path) == found and self._counts(path):
+                self._add(key, found)
 
     def _remember(self, before: Fingerprint) -> None:
         read = {key: value for key, value in self.inputs.items() if key not in self._only_named}
@@ -195,10 +203,24 @@ class Watch:
             self._add(key, measure("listing", pattern), frame)
             self._add_mentions(set(filter(is_model, matches(self._paths[key]))))
 
+    def looks_for(self, path: str) -> None:
+        key = self._key("presence", path)
+        if key not in self._looked_for:
+            self._looked_for[key] = os.path.abspath(path), measure("presence", path)
+
+    def misses(self, module: str) -> None:
+        for folder in self.code.folders:
+            for path in module_paths(module, folder):
+                self.looks_for(path)
+
+    def starts(self, program: str, frame: Frame) -> None:
+        for path in sorted(program_files(program)):
+            self.reads(path, frame)
+
     def looks_up(self, variable: str, frame: Frame | None) -> None:
         """Its value in the user's process counts, since that is where it is checked. Workers set some of their own."""
         key = f"variable {variable}"
-        if key not in self.inputs and "variable *" not in self.inputs:
+        if key not in self.inputs and "variable *" not in self.inputs and not WHEREABOUTS.fullmatch(variable):
             self._add(key, self.present.variable(variable), frame)
             self._add_mentions({os.environ[variable]} if variable in os.environ else set())
 

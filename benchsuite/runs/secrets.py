@@ -15,12 +15,15 @@ from benchsuite.runs.digests import digest
 HIDDEN = re.compile(r"\(hidden[^)]*\)")
 SECRET_NAME = re.compile(
     r"password|passwd|passphrase|secret|credential|authorization|(api|access|private|licen[cs]e|auth)[_-]?key"
-    r"|token$|(^|[_.-])(auth|pass|cookies?)$|[_.-]pwd$",
+    r"|token$|(^|[_.-])(auth|pass|cookies?)$|[_.-]pwd$|(?-i:^pwd$)",
     re.IGNORECASE,
 )
 SECRET_NUMBER_NAME = re.compile(r"(password|passwd|(api|access)[_-]?key)$", re.IGNORECASE)
+KEY_NAME = re.compile(r"[_.-]key$", re.IGNORECASE)  # as in obs_key too, so the value must look like a key
+KEY_VALUE = re.compile(r"(?=.*\d\D+\d)[\w+/=.-]{20,}")
 URL_LOGIN = re.compile(r"(?<=://)(?P<secret>[^/\s]+)(?=@)")
 ASSIGNMENT = re.compile(r"""(?<![\w.-])(?P<name>[\w.-]+)=(?=(?P<secret>[^\s&;,'"(=][^\s&;,'"]*))""")
+JSON_MEMBER = re.compile(r'"(?P<name>[\w.-]+)"\s*:\s*"(?P<secret>[^"]+)"')
 URL_KEY = re.compile(r"[?&;](key|sig|[\w-]*signature|pwd)=(?P<secret>[^\s&;'\"(]+)", re.IGNORECASE)
 BEARER = re.compile(r"(?<=\bBearer )(?P<secret>[\w.~+/=-]+)")
 SHORTEST = 4  # shorter secrets can't be told from the other words of a text
@@ -59,11 +62,13 @@ def _redact(value: Any, name: str, found: set[str]) -> Any:
         return [_redact(item, item_name, found) for item, item_name in zip(value, names)]
     if isinstance(value, str) and HIDDEN.fullmatch(value):
         return value
+    if isinstance(value, str) and KEY_NAME.search(name) and KEY_VALUE.fullmatch(value):
+        is_secret = True
     if is_secret and value and (isinstance(value, str) or (type(value) is int and SECRET_NUMBER_NAME.search(name))):
         found.add(str(value))
         found.update(_parts(str(value)))
         return hidden(value)
-    if isinstance(value, str) and re.search("[=@ ]", value):
+    if isinstance(value, str) and re.search('[=@ "]', value):
         found.update(_parts(value))
         for start, end in reversed(_spans(value)):
             value = value[:start] + hidden(value[start:end]) + value[end:]
@@ -77,7 +82,9 @@ def _as_name(item: Any, is_pair: bool) -> str:
 def _spans(text: str) -> list[tuple[int, int]]:
     """Where a text holds secrets, in order and without overlaps."""
     matches = [*URL_LOGIN.finditer(text), *URL_KEY.finditer(text), *BEARER.finditer(text)]
-    matches += [match for match in ASSIGNMENT.finditer(text) if _is_secret(match["name"])]
+    matches += [
+        match for match in (*ASSIGNMENT.finditer(text), *JSON_MEMBER.finditer(text)) if _is_secret(match["name"])
+    ]
     spans: list[tuple[int, int]] = []
     for start, end in sorted(match.span("secret") for match in matches if not HIDDEN.match(match["secret"])):
         if spans and start < spans[-1][1]:

@@ -12,7 +12,7 @@ from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import RunDirectory, hash_of, seed_folders
 from benchsuite.runs.ledgers import log_renewal
 
-RENEWED = ("env", "alg", "code", "env_code", "settings_hash", "portable")
+RENEWED = ("env", "alg", "code", "env_code", "settings_hash", "portable", "literal")
 
 
 def belongs_to(folder: Path, variant: Variant, renewals: Mapping[str, Any]) -> bool:

@@ -1,15 +1,45 @@
-"""What the user should know about finished runs that a sweep skips."""
+"""What the user should know about finished runs that a sweep skips, or does not find again."""
 
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from benchsuite.experiment.mentions import mentioned_files
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Code, Variant
 from benchsuite.sweep.display import count
 from benchsuite.sweep.tasks import RunTask
+
+PART_LENGTH = 6
+
+
+def fit_record(code: Code, fits: list[dict[str, Any]]) -> dict[str, Any]:
+    """For the log of fits. A code's first line has its parts, by which `restless_value` names what differs."""
+    record = code.origin | {"code": code.digest}
+    if all(fit.get("code") != code.digest for fit in fits):
+        record["parts"] = {name: value[:PART_LENGTH] for name, value in code.parts.items()}
+    return record
+
+
+def restless_value(code: Code, fits: list[dict[str, Any]]) -> str | None:
+    """A warning, if the same sources and command gave other code last time, as they do with a time stamp in it."""
+    origin = code.origin
+    if code.reach.unreadable or any(fit.get("code") == code.digest for fit in fits):
+        return None
+    found_again = {fit.get("code") for fit in fits if fit["process"] == origin["process"]}
+    alike = [fit for fit in fits if (fit["sources"], fit["command"]) == (origin["sources"], origin["command"])]
+    lost = [fit for fit in alike if "parts" in fit and fit["code"] not in found_again]
+    if not lost:
+        return None
+    parts = lost[-1]["parts"]
+    changed = (name for name, value in code.parts.items() if parts.get(name) != value[:PART_LENGTH])
+    return (
+        f"No source file has changed, but {next(changed, 'a value that the code reaches')} differs from an earlier "
+        f"fit, so {code.algorithm.name} on {code.env.name} trains afresh. If it differs each time, as a time stamp or "
+        "an unseeded draw does, make it inside the env or function."
+    )
 
 
 def doubts_about(tasks: Iterable[RunTask]) -> list[str]:

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.claims import Claim, Claimed
 from benchsuite.runs.directory import hash_of
-from benchsuite.runs.ledgers import log_alias, log_fit
+from benchsuite.runs.ledgers import log_alias, log_fit, read_fits
 from benchsuite.runs.secrets import scrub, scrub_file
 from benchsuite.scheduling import Outcome, Scheduler, Task
 from benchsuite.sweep import adoption
 from benchsuite.sweep.display import Display
-from benchsuite.sweep.doubts import doubts_about
+from benchsuite.sweep.doubts import doubts_about, fit_record, restless_value
 from benchsuite.sweep.locating import Locator
 from benchsuite.sweep.tasks import RunTask
 
@@ -43,11 +43,12 @@ def announce(tasks: Iterable[Task], quiet: bool = True) -> None:
             log_dir.mkdir(parents=True, exist_ok=True)
             with Claim(log_dir / ".lock", wait=True):  # else two sweeps could give one variant two labels
                 _make_folders(runs, locator)
+                surprises = _log_fits(runs)
         except OSError as error:
             raise BadInput(f"The log folder {log_dir} can't be written: {error}.") from None
         for change in () if quiet else dict.fromkeys(locator.changes.values()):
             print(f"Earlier runs read another version of {change}. They are kept, and not reused.", flush=True)
-        for doubt in doubts_about(runs):
+        for doubt in (*surprises, *doubts_about(runs)):
             warnings.warn(doubt, stacklevel=6)
 
 
@@ -59,16 +60,24 @@ def _make_folders(runs: list[RunTask], locator: Locator) -> None:
         folders[task.variant] = task.run.path
         if not task.recorded["attempts"]:
             task.run.announce(task.config() | {"created": now})
-    fitted = defaultdict(list)
     for variant, path in folders.items():
         folder, parent = path.parent, path.parent.parent
         if variant in locator.adopted:  # so that its own hash finds it from now on, also after a move
             log_alias(variant.parent_folder(runs[0].log_dir), variant.hash, folder)
         if (variant in locator.adopted or variant.hides_settings) and hash_of(folder) not in locator.renewals(parent):
             adoption.renew(folder, variant)
-        fitted[parent, variant.code].append(hash_of(folder))
+
+
+def _log_fits(runs: list[RunTask]) -> list[str]:
+    """Returns warnings of code that differs from the last fit's with no edit."""
+    fitted, surprises = defaultdict(list), []
+    for variant, path in {task.variant: task.run.path for task in runs}.items():
+        fitted[path.parent.parent, variant.code].append(hash_of(path.parent))
     for (parent, code), hashes in fitted.items():
-        log_fit(parent, code.origin, hashes)
+        fits = read_fits(parent)
+        surprises.append(restless_value(code, fits))
+        log_fit(parent, fit_record(code, fits), hashes)
+    return list(filter(None, surprises))
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:

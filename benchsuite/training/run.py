@@ -25,7 +25,7 @@ from benchsuite.runs.claims import Claimed
 from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
-from benchsuite.runs.secrets import scrub, scrub_file
+from benchsuite.runs.secrets import environment_secrets, scrub, scrub_file
 from benchsuite.scheduling import TryLater
 from benchsuite.scheduling.limits import allowed_cpus
 from benchsuite.training.evaluation import columns_of, mean_return
@@ -102,7 +102,10 @@ def ending_recorded(run: RunDirectory, variant: Variant, leads: bool) -> Iterato
     """Record an error or a stop, and leave no secret in the error or in the run's output."""
     secrets = variant.secrets
     try:
-        yield
+        try:
+            yield
+        finally:
+            secrets |= environment_secrets()  # the run may have loaded more, as from a .env file
     except BaseException as error:
         text, stopped = traceback.format_exc(), isinstance(error, KeyboardInterrupt)
         clean = scrub(text, secrets)
