@@ -51,6 +51,11 @@ def test_rates_that_share_no_steps_give_no_verdict_but_slower_learning_does(way,
     assert ("logged at different rates" in table.note[0]) == (first != 2000)
 
 
+def test_curves_too_short_to_share_a_row_are_read_at_one_step():
+    results = Results(logged("a", [2048, 4096]) + logged("b", [2050, 3000])).rescore("area")
+    assert list(results.runs.steps.unique()) == [3000] and results.compare().verdict[0] == "can't tell"
+
+
 def test_training_returns_are_pooled_over_the_episodes_of_the_longer_epoch():
     short = logged("a", [1, 2, 3, 4], [0, 40, 50, 80], "train/return", **{"train/episodes": np.array([3, 1, 2, 1.0])})
     long = logged("b", [2, 4], [10, 60], "train/return", **{"train/episodes": np.array([4, 3.0])})

@@ -18,8 +18,9 @@ class Grid:
 
     def up_to(self, last: float) -> Array:
         """Its steps for a curve that ends at `last`. Curves that end less than a row apart get the same ones."""
-        near = self.ends[self.ends > last - self.spacing]
-        return self.steps[self.steps <= near.min(initial=last)]
+        end = float(self.ends[self.ends > last - self.spacing].min(initial=last))
+        within = self.steps[: np.searchsorted(self.steps, end, "right")]
+        return within if len(within) else np.array([end])
 
     def covering(self, last: float) -> Array:
         """Its steps up to the first that would show a row at `last`."""
@@ -42,7 +43,8 @@ def common_grid(rows: Mapping[object, Array], spacings: Mapping[object, float], 
     further = np.arange(own[-1] + spacing, ends.max() + spacing, spacing)
     grid = np.concatenate([own, further])
     start = max(steps[0] for steps in rows.values())
-    return Grid(grid[(grid >= start) & (grid <= until)], spacing, ends)
+    grid = grid[(grid >= start) & (grid <= until)]
+    return Grid(grid if len(grid) else np.array([start]), spacing, ends)
 
 
 def readings(line: Line, counts: Array | None, at: Array, spacing: float) -> list[Line]:
@@ -65,9 +67,10 @@ def _means_between(line: Line, counts: Array, edges: Array) -> Array:
     steps, values = line
 
     def between_edges(amounts: Array) -> Array:
-        return np.diff(np.interp(edges, np.append(0, steps), np.append(0, amounts.cumsum())))
+        totals: Array = np.interp(edges, np.append(0, steps), np.append(0, amounts.cumsum()))
+        return totals[1:] - totals[:-1]
 
     episodes = between_edges(counts)
     nearby = np.interp(edges[1:], steps, values)
     means = np.divide(between_edges(counts * values), episodes, out=nearby, where=episodes > 0)
-    return means.round(9)  # so that a curve at its ceiling stays exactly there
+    return np.asarray(means.round(9), np.float64)  # so that a curve at its ceiling stays exactly there
