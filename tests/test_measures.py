@@ -1,8 +1,11 @@
 """Scores from curves depend on the learning, and not on how it was logged or named."""
 
+import json
+
 import numpy as np
 import pytest
 from logs import put
+from support import write_run
 
 from benchsuite import BadInput, Results, load_results
 from benchsuite.analysis.directions import is_cost
@@ -99,3 +102,13 @@ def test_a_direction_is_known_or_asked_for():
         with pytest.raises(BadInput, match="lower_is_better"):
             call()
     assert results.rescore(metric="falls", lower_is_better=True).compare().verdict[0] == "better"
+
+
+@pytest.mark.parametrize(("until", "area"), [(None, (100 * 50 + 100 * 75 + 800 * 100) / 1000), (400, 81.25)])
+def test_a_run_that_stopped_at_its_target_stays_there_for_the_rest_of_its_budget(until, area):
+    folder = write_run("runs", score=100, rows=2, settings={"total_steps": 1000})
+    recorded = json.loads((folder / "status.json").read_text())
+    (folder / "status.json").write_text(json.dumps(recorded | {"stop_reason": "target_return"}))
+    write_run("runs", alg="slow", score=100, rows=10)
+    runs = load_results("runs").rescore("area", until=until).runs.set_index("alg")
+    assert (runs.score["ppo"], runs.status["ppo"]) == (pytest.approx(area), "done")

@@ -105,6 +105,8 @@ def _score(run: Run, measure: Measure, lines: list[Line], window: int) -> None:
         scores = [float(values[-window:].mean()) for _, values in lines]
     elif measure.how == "area":
         end = end if measure.until else float(lines[0][0][-1])
+        if run.details.get("stop_reason") == "target_return":  # else its early end would count against it
+            end = min(run.settings.get("total_steps", end), measure.until or math.inf)
         scores = [_mean_height(line, end) for line in lines]
     else:
         arrivals = [_arrival(line, measure, window) for line in lines]
@@ -118,7 +120,7 @@ def _score(run: Run, measure: Measure, lines: list[Line], window: int) -> None:
 
     if _got_far(run, measure):
         run.status = "done"
-    elif measure.until and run.status == "done" and not run.details["reached"]:
+    elif measure.until and run.status == "done" and not run.details["reached"] and end < EQUAL * measure.until:
         run.status = "short"
 
 
