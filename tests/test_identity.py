@@ -146,6 +146,13 @@ def test_only_settings_that_change_results_count():
     assert len(hashes(param_grid={"gamma": [0.9, 0.9, 0.90]})) == 1
 
 
+def test_an_empty_dict_is_an_argument():
+    def make(**options):
+        return short_pole()
+
+    assert hashes(env=make) == hashes(env=make, env_kwargs={}) != hashes(env=make, env_kwargs={"walls": {}})
+
+
 def test_files_in_depends_on_count(tmp_path):
     (tmp_path / "maze.txt").write_text("a")
     before = hashes(depends_on=["maze.txt"])
@@ -252,19 +259,25 @@ def test_a_patch_that_workers_would_miss_is_reported(run_script):
         run_script(source)
 
 
-def test_workers_import_the_plugins_of_a_script_but_no_other_experiment(tmp_path):
+def test_workers_get_the_globals_and_plugins_of_a_script_but_no_other_experiment(tmp_path):
     (tmp_path / "rewards.py").write_text("KNOWN = {}\nclass Reward: pass")
     (tmp_path / "entry.py").write_text("import rewards\nrewards.KNOWN['a'] = 1")
     (tmp_path / "kind.py").write_text("import rewards\nclass Dense(rewards.Reward): pass")
     (tmp_path / "other.py").write_text("from benchsuite import Model\nprint(Model, file=open('imports', 'a'))")
     source = """
+        import sys
         import other, entry, kind, rewards
         from benchsuite import Model
-        def train(run): return rewards.KNOWN["a"] + len(rewards.Reward.__subclasses__())
-        Model(train, "CartPole-v1").compile().fit()
+        tasks, log = [], open('log', 'w')
+        BONUS = 10
+        def plugged(run): return rewards.KNOWN["a"] + len(rewards.Reward.__subclasses__())
+        def searching(run): return globals().get("BONUS", 0) + getattr(sys.modules[__name__], "BONUS", 0)
+        model = Model([plugged, searching], "CartPole-v1").compile()
+        tasks += model.tasks
+        model.fit()
         """
     subprocess.run([sys.executable, script(tmp_path, source)], cwd=tmp_path, check=True)
-    assert shown() == ([2], 0)
+    assert shown() == ([2, 20], 0)
     assert len((tmp_path / "imports").read_text().splitlines()) == 1
 
 

@@ -71,6 +71,10 @@ class Reach:
     searches_modules: bool = False
     """Whether the code uses `sys.modules` or `__import__`."""
     imports_by_name: bool = False
+    script_globals: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """All that a script's code may look up by name."""
+    script_functions: list[types.FunctionType] = dataclasses.field(default_factory=list)
+    """Those of the script's functions that do so."""
     command_line: list[str] = dataclasses.field(default_factory=list)
     """`sys.argv`, if the code reads it."""
     definitions: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -402,6 +406,8 @@ class Fingerprint:
         finds_own_module = "__name__" in loaded and (uses_table or "import_module" in {*loaded, *attributes})
         if built_ins & SEARCHES or finds_own_module or attributes & {"__globals__", "f_globals"}:
             self._later.append(partial(self._search, namespace))
+            if namespace.get("__name__") in SCRIPTS:
+                self.reach.script_functions.append(function)
         for name in sorted(attributes & {"__doc__", "__annotations__"}):
             self._later.append(partial(self._descriptions, name))
         if "__subclasses__" in attributes:
@@ -424,6 +430,7 @@ class Fingerprint:
         names = [name for name, value in namespace.items() if not objects.sets_up_experiment(value)]
         if module in SCRIPTS:
             names = [name for name in names if not (SESSION_NAMES.fullmatch(name) and "In" in namespace)]
+            self.reach.script_globals |= {name: namespace[name] for name in names if not name.startswith("__")}
         self._skips_outputs = True
         found = self._names(namespace, names, module)
         if module not in SCRIPTS:

@@ -1,19 +1,62 @@
 """What the user's script does beyond defining code. Workers never run the script, so they miss that."""
 
+import io
 import sys
+import types
 from collections.abc import Iterable
+from typing import Any
 
+import cloudpickle
+
+from benchsuite.envs.installed import is_installed
 from benchsuite.experiment.fingerprint import SCRIPTS, Reach
+from benchsuite.experiment.objects import is_output
 from benchsuite.experiment.sources import Source, module_file, read_source
 
-SHOWN_ONLY = ("matplotlib.", "gymnasium.logger.")
+HARMLESS = ("matplotlib.", "gymnasium.logger.", "logging.", "warnings.", "sys.")
+
+
+class ScriptGlobals(dict[str, Any]):
+    """It travels without what can't, such as open files, and without other experiments, their tasks and results."""
+
+    def __reduce__(self) -> Any:
+        return dict, ({name: value for name, value in self.items() if _can_travel(value)},)
+
+
+class _TrialPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def persistent_id(self, value: Any) -> None:
+        if is_output(value) or (isinstance(value, types.ModuleType) and _may_start_experiment(value.__name__)):
+            raise TypeError
+
+
+def _can_travel(value: Any) -> bool:
+    try:
+        _TrialPickler(io.BytesIO()).dump(value)
+    except Exception:
+        return False
+    return True
+
+
+def _may_start_experiment(module: str) -> bool:
+    return not is_installed(module) and any(source.makes_models for source in _with_imports([module]).values())
+
+
+def restore_globals(reach: Reach) -> None:
+    """A script's function arrives in a worker with only the globals that it names. Some look up others."""
+    for function in reach.script_functions:
+        for name, value in reach.script_globals.items():
+            function.__globals__.setdefault(name, value)
+    if reach.script_globals:
+        module = types.ModuleType("__main__")
+        vars(module).update(reach.script_globals)
+        sys.modules.update(dict.fromkeys(SCRIPTS, module))
 
 
 def plugins_of(script: str | None) -> list[str]:
     """The user's modules that the script imports, which may fill a registry. None of them can start an experiment."""
     source = read_source(script) if script else None
     names = dict.fromkeys(module.__name__ for module in source.imports(None)) if source else ()
-    return [name for name in names if not any(found.makes_models for found in _with_imports([name]).values())]
+    return [name for name in names if not _may_start_experiment(name)]
 
 
 def lost_patches(script: str | None, reach: Reach) -> list[str]:
@@ -24,9 +67,9 @@ def lost_patches(script: str | None, reach: Reach) -> list[str]:
     loaded = _with_imports(reach.modules)
     others = _with_imports(module.__name__ for module in source.imports(None))
     sources = [source, *(other for name, other in others.items() if name not in loaded)]
-    packages = (reach.packages | {"benchsuite", "gymnasium"}) - sys.stdlib_module_names
+    packages = reach.packages | {"benchsuite", "gymnasium"}
     names = (name for source in sources for name in source.patches)
-    return [name for name in names if name.partition(".")[0] in packages and not name.startswith(SHOWN_ONLY)]
+    return [name for name in names if name.partition(".")[0] in packages and not name.startswith(HARMLESS)]
 
 
 def _with_imports(modules: Iterable[str]) -> dict[str, Source]:

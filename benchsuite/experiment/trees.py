@@ -38,12 +38,12 @@ def nest(values: Mapping[str, Any]) -> Tree:
     return merge(*branches)
 
 
-def dotted(tree: Mapping[str, Any], prefix: str = "") -> Tree:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`. An empty dict leaves nothing."""
+def dotted(tree: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) -> Tree:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. An empty dict leaves nothing, unless it is to be kept."""
     flat: Tree = {}
     for key, value in tree.items():
-        if isinstance(value, dict):
-            flat.update(dotted(value, f"{prefix}{key}."))
+        if isinstance(value, dict) and (value or not keep_empty):
+            flat.update(dotted(value, f"{prefix}{key}.", keep_empty))
         else:
             flat[f"{prefix}{key}"] = value
     return flat

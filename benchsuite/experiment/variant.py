@@ -21,7 +21,7 @@ from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import SCRIPTS, Fingerprint
 from benchsuite.experiment.origin import PROCESS, origin_of
-from benchsuite.experiment.script import plugins_of
+from benchsuite.experiment.script import ScriptGlobals, plugins_of, restore_globals
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, short
 from benchsuite.runs.digests import digest
@@ -48,6 +48,7 @@ class Code:
         self.process, self.root, self.script = PROCESS, project_root(), script_path()
         fingerprint, files = Fingerprint(self.subject, self.root), self._file_digests()
         self.reach = fingerprint.reach
+        self.reach.script_globals = ScriptGlobals(self.reach.script_globals)
         self.digest, self.literal_digest = (
             digest([value, self.algorithm.revision, sorted(files.values())])
             for value in (fingerprint.value, Fingerprint(self.subject, literal=True).value)
@@ -87,6 +88,7 @@ class Code:
         if self.process == PROCESS:  # in-process, these are the very objects, whose runs may have moved their state on
             return
         import_registry(self.registry)
+        restore_globals(self.reach)
         sys.argv[:] = self.reach.command_line or sys.argv  # a cluster's job has a command line of its own
         now = Fingerprint(self.subject, self.root)
         for name in self.plugins:
@@ -172,7 +174,8 @@ class Variant:
 
     def _beyond_defaults(self, values: Tree, literal: bool) -> Tree:
         defaults = _plain_defaults(type(self.settings), literal)
-        chosen = {key: value for key, value in dotted(values).items() if value != defaults.get(key, MISSING)}
+        flat = dotted(values, keep_empty=not literal)  # walls={} is not the env's own default
+        chosen = {key: value for key, value in flat.items() if value != defaults.get(key, MISSING)}
         chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
         return chosen | {"init_from": self.start_digest} if self.start_digest else chosen
 
@@ -283,4 +286,4 @@ def _as_tree(value: Any) -> Any:
 
 @cache
 def _plain_defaults(kind: type, literal: bool) -> Tree:
-    return dotted(plain(class_defaults(kind), literal=literal))
+    return dotted(plain(class_defaults(kind), literal=literal), keep_empty=not literal)
