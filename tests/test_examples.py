@@ -139,6 +139,10 @@ def test_the_search_benchmark(shrunk, run_script):
     assert "of the grid's steps" in run_script("benchmarks/halving.py", "--num-runs", 1, "--confirm", 1, codes=(0, 1))
 
 
+def test_the_simulation_of_verdicts(run_script):
+    assert "On eight envs" in run_script("benchmarks/verdicts.py", "--repeats", 2, codes=(0, 1))
+
+
 @two_cores
 def test_the_demo(run_script):
     assert "2 ranks" in run_script("benchmarks/demo.py", "--total-steps", 1) and Path("demo.png").exists()
@@ -162,6 +166,6 @@ def test_a_speed_benchmark(name, arguments, words):
 def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "speed"}
-    run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo"}
+    run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults"}  # which test_resume.py runs

@@ -21,6 +21,7 @@ class Project:
     def __init__(self, folder, monkeypatch):
         self.monkeypatch, self.start = monkeypatch, folder
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        monkeypatch.delitem(sys.modules, "study", raising=False)  # the benchmarks have a module of that name
         self.enter(folder / "project")
 
     def enter(self, folder):
