@@ -216,7 +216,7 @@ def test_init_from_takes_weights_and_the_best_checkpoint_is_kept():
     source = fit_here("ppo", Match, "runs", eval_every=1, checkpoint_every=0, keep_checkpoints=3).runs.path[0]
     assert [path.stem for path in sorted(Path(source, "checkpoints").iterdir())] == [
         "best",
-        *(f"epoch_00000000{epoch}" for epoch in (1, 2, 4)),  # with a user's env, each waits for the next epoch
+        *(f"epoch_00000000{epoch}" for epoch in (2, 3, 4)),
     ]
     scores = [float(row["eval/return"]) for row in record(source)]
     best = archive.load(Path(source, "checkpoints/best.safetensors"))

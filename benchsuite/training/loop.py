@@ -191,6 +191,8 @@ class Trainer:
         if self.leads:
             # In this order a stop at any moment is safe: resuming drops the rows that are past the checkpoint.
             self.progress.add(row)
+            if stop_reason and settings.checkpoint_every == 0:
+                self.save_checkpoint()  # the one that waited for this epoch, which the last would displace
             if snapshot:
                 self.snapshots.keep(snapshot)
             report(steps=row["steps"], train_return=row.get("train/return"), speed=row["time/steps_per_second"])
