@@ -63,7 +63,7 @@ class Simulator(ABC):
 
     def last_numbers(self, row: int) -> dict[str, float]:
         """Those in the `info` of the last step's row."""
-        return numbers_in(self.infos[row]) if self.infos else {}
+        return numbers_in(self.infos[row]) if self.infos and self.infos[row] else {}
 
     def close(self) -> None:
         for env in self.envs:

@@ -89,7 +89,7 @@ class VectorEnv:
         for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
             values = [value for info in infos for value in numbers_in({name: info.get(name)}).values()]
             sums += sum(values), len(values)
-        earned = self.simulator.task_rewards(self.everyone, rewards)
+        earned = self.simulator.task_rewards(self.everyone, rewards) if self.simulator.meters else rewards
         self.returns = self.returns + earned  # for one env, NumPy is slower in place
         ended = terminated | truncated
         if self.steps - min(self.starts) >= self.time_limit * self.num_envs:

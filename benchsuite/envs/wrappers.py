@@ -20,7 +20,7 @@ def layers(env: Any) -> list[Any]:
 
 def all_layers(env: Any) -> list[Any]:
     """Also the wrappers that an env keeps inside, as one for the old `gym` does."""
-    inner = getattr(env, "__dict__", {}).get("env")
+    inner = getattr(env, "env", None)
     return [env, *all_layers(inner)] if hasattr(inner, "step") and inner is not env else [env]
 
 
@@ -131,7 +131,7 @@ def doubts_about_scores(env: Env) -> list[str]:
                 "beneath it, and returns are measured there."
             )
     for layer in layers(env):
-        if is_a(layer, {"EpisodicLifeEnv"}) or vars(layer).get("terminal_on_life_loss"):
+        if is_a(layer, {"EpisodicLifeEnv"}) or getattr(layer, "terminal_on_life_loss", False):
             name = type(layer).__name__
             doubts.append(f"Returns are those of one life, since {name} ends episodes there, in evaluation too.")
     above = layers(env)[: layers(env).index(meter)] if meter else []

@@ -123,7 +123,7 @@ class RowMap(_Chunked):
         return ranks.first(self.per_sample(batch).cpu().numpy())[first : first + len(samples)]
 
     def __call__(self, rows: Rows) -> NDArray[Any]:
-        if self.check.needs_whole_batches(min(len(rows), self.most)):
+        if self.table.scrutiny and self.check.needs_whole_batches(min(len(rows), self.most)):
             return self.on_whole_batch(rows)
         (chunk, size), samples = self.chunk_for(len(rows)), len(rows) * self.table.length
         if len(rows) <= size:
@@ -141,7 +141,7 @@ class RowMean(_Chunked):
 
     def __call__(self, global_rows: Rows) -> NDArray[np.float32]:
         weight = 1 / (len(global_rows) * self.table.length)
-        if self.check.needs_whole_batches(min(len(global_rows), 4 * self.most)):
+        if self.table.scrutiny and self.check.needs_whole_batches(min(len(global_rows), 4 * self.most)):
             batch = Batch(self.table.of_all_ranks(), global_rows)
             result = self.function(batch, torch.full((len(batch),), weight, device=self.table.device))
             return self.table.ranks.first(result.detach().cpu().numpy())

@@ -30,9 +30,10 @@ class RowCheck:
         return self.scrutiny is not None and self.scrutiny.whole[self.place]
 
     def needs_whole_batches(self, rows: int) -> bool:
-        """Ask it before each call, on all ranks."""
-        if self.scrutiny is None or self.whole:
-            return self.scrutiny is not None
+        """Under scrutiny, ask it before each call, on all ranks."""
+        assert self.scrutiny is not None
+        if self.whole:
+            return True
         if self.epoch != self.scrutiny.epoch:  # counted by epoch, so that a resumed run decides the same
             self.epoch, self.calls, self.changes = self.scrutiny.epoch, 0, 0
         reasons = [reason for reason in self.table.ranks.all(self.objection(rows)) if reason]
