@@ -171,6 +171,7 @@ def folders(scale: float) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         model, _ = fabricate(folder, runs := int(100_000 * scale), 1)
+        load_results(folder)  # the first reading also waits for the kernel to write the folders out
         show(f"Loading {runs:,} run folders, processor time", processor_seconds(lambda: load_results(folder)), "s", 6)
         command = [sys.executable, "-m", "benchsuite", "status", folder]
         show("  benchsuite status", processor_seconds(lambda: subprocess.check_output(command)), "s", 10)
