@@ -122,8 +122,9 @@ class Algorithm(Stateful, ABC):
         theirs, ours = _shapes(policy["state"]["actor"]), _shapes(self.policy.state_dict()["actor"])
         if theirs != ours:
             raise BadInput(f"init_from has a policy of {theirs}, but this run needs {ours}.")
+        architecture = self.policy.export()["architecture"]
         for name in ("kind", "activation", "dueling", "atoms"):
-            theirs, ours = (part["architecture"].get(name) for part in (policy, self.policy.export()))
+            theirs, ours = policy["architecture"].get(name), architecture.get(name)
             if theirs != ours:
                 raise BadInput(f"init_from has a policy whose {name} is {theirs}, but this run's is {ours}.")
         self.policy.load_state_dict(policy["state"])

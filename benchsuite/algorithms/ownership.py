@@ -27,8 +27,9 @@ class Ownership:
             places = {id(item): weights.vector for weights in self.trained for item in weights.parameters}
             frozen = [item for weights in self.trained for item in weights.parameters if not item.requires_grad]
             if frozen:
+                name = _name(frozen[0], _held(self.algorithm))
                 raise BadInput(
-                    f"{self._name(frozen[0])} was frozen, but a built-in optimizer can't skip one of its parameters. "
+                    f"{name} was frozen, but a built-in optimizer can't skip one of its parameters. "
                     "Detach its output in the loss, or zero its gradient with a hook."
                 )
             for leaf in _leaves(loss):
@@ -37,11 +38,9 @@ class Ownership:
                 if not is_trained and id(leaf) not in self.cleared:
                     self._clear(leaf)
 
-    def _name(self, tensor: Tensor) -> str | None:
-        return next((path for path, value in _held(self.algorithm) if value is tensor), None)
-
     def _clear(self, leaf: Tensor) -> None:
-        held, name = list(_held(self.algorithm)), self._name(leaf)
+        held = list(_held(self.algorithm))
+        name = _name(leaf, held)
         if name is None and not isinstance(leaf, nn.Parameter):
             return  # made within the loss, as for a gradient penalty
         optimizers = [value for _, value in held if isinstance(value, torch.optim.Optimizer)]
@@ -92,6 +91,10 @@ def _held(algorithm: Any) -> Iterator[tuple[str, Any]]:
             seen.add(id(value))
             yield path, value
             waiting += [(path + step, part) for step, part in _parts(value) if type(part) not in PLAIN]
+
+
+def _name(tensor: Tensor, held: Iterable[tuple[str, Any]]) -> str | None:
+    return next((path for path, value in held if value is tensor), None)
 
 
 def _parts(value: Any) -> Iterable[tuple[str, Any]]:

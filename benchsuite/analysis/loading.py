@@ -9,7 +9,6 @@ import pandas as pd
 
 from benchsuite.analysis.budgets import mark_short
 from benchsuite.analysis.likeness import tell_apart
-from benchsuite.analysis.memory import collector_paused
 from benchsuite.analysis.readers import arrays, bundle, folders, foreign, native, table
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.readers.hints import Hints, Pattern
@@ -18,6 +17,7 @@ from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.unread import note_unread
 from benchsuite.analysis.versions import current_code
+from benchsuite.data.collector import collector_paused
 from benchsuite.errors import BadInput
 
 

@@ -15,12 +15,12 @@ from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.grouping import Pooling, pool_over, pooled_groups, variant_groups
 from benchsuite.analysis.groups import Group, hashable, leaders, split, varying
 from benchsuite.analysis.measures import Measure, shared_measure
-from benchsuite.analysis.memory import collector_paused
 from benchsuite.analysis.readers import bundle
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.run import Run, load_curves
 from benchsuite.analysis.summary import summarize
 from benchsuite.analysis.verdicts import Family, Judge
+from benchsuite.data.collector import collector_paused
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.trees import dotted
 

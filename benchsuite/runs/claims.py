@@ -7,7 +7,6 @@ others second, so of two claimants at least one sees the other and gives way.
 
 import errno
 import fcntl
-import hashlib
 import os
 import random
 import socket
@@ -19,6 +18,8 @@ from pathlib import Path
 from typing import Self
 
 import psutil
+
+from benchsuite.runs.digests import digest
 
 RENEWAL_SECONDS = 10.0
 LEASE_SECONDS = 120.0  # NFS may show a file's time a minute late
@@ -124,7 +125,7 @@ def _lock(descriptor: int, kind: int) -> str:
         return uuid.uuid4().hex[:16]
     boot = BOOT_ID.read_text() if BOOT_ID.exists() else psutil.boot_time()
     scope = (socket.gethostname(), boot, os.fstat(descriptor).st_dev)
-    return hashlib.sha256(repr(scope).encode()).hexdigest()[:16]
+    return digest(scope)
 
 
 def _leases(path: Path) -> list[Path]:

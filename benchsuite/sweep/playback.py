@@ -22,6 +22,7 @@ from benchsuite.experiment.variant import plain
 from benchsuite.runs.directory import RunDirectory, policy_path
 from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
+from benchsuite.runs.secrets import HIDDEN
 from benchsuite.scheduling import Deferred, Task
 from benchsuite.sweep.running import make_scheduler
 from benchsuite.sweep.tasks import RunTask
@@ -91,7 +92,7 @@ def play_back(
         )
         settings = validate(EVALUATION, values)
         for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
-            if isinstance(value, str) and re.search(r"\(hidden[^)]*\)|#[0-9a-f]{8}$", value):
+            if isinstance(value, str) and (HIDDEN.search(value) or re.search(r"#[0-9a-f]{8}$", value)):
                 raise BadInput(
                     f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
                 )

@@ -8,7 +8,7 @@ from torch import nn
 from benchsuite.algorithms.base import Algorithm
 from benchsuite.data.holdings import Holdings
 from benchsuite.data.holdings.kinds import PLAIN
-from benchsuite.data.state import built_in_attributes, restore_values, save_values
+from benchsuite.data.state import built_in_attributes, is_built_in, restore_values, save_values
 from benchsuite.errors import BadInput
 from benchsuite.nn.extras import Extras
 
@@ -31,7 +31,7 @@ class UsersState:
         loaders = [
             vars(kind)["load_state_dict"]
             for kind in type(owner).__mro__
-            if "load_state_dict" in vars(kind) and not kind.__module__.startswith("benchsuite.")
+            if "load_state_dict" in vars(kind) and not is_built_in(kind)
         ]
         self.is_extended = bool(loaders)
         self.tended = {name for loader in loaders for name in loader.__code__.co_names}
@@ -104,7 +104,7 @@ def _parts(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     inner: list[tuple[str, Any]] = []
     if isinstance(value, nn.Module):
         inner = [*value.named_children(), *value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
-    elif type(value).__module__.startswith("benchsuite.") and not isinstance(value, type):
+    elif is_built_in(type(value)) and not isinstance(value, type):
         inner = list(getattr(value, "__dict__", {}).items())
     for name, part in inner:
         yield from _parts(part, f"{path}.{name}", seen)

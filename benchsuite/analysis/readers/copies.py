@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import PurePath
 
+from benchsuite.analysis.groups import split
 from benchsuite.analysis.readers.variants import digest
 from benchsuite.analysis.run import Run
 
@@ -14,18 +15,14 @@ NOTE = "One seed of one variant gave different results in different places, so t
 
 
 def once_each(runs: Iterable[Run]) -> list[Run]:
-    variants = defaultdict(list)
-    for run in runs:
-        variants[run.key].append(run)
+    variants = split(runs, lambda run: run.key)
     return [run for seeds in variants.values() for run in _settle(seeds)]
 
 
 def _settle(runs: list[Run]) -> list[Run]:
     if not _disagree(runs):
         return _furthest(runs)
-    by_parent = defaultdict(list)
-    for run in runs:
-        by_parent[os.path.dirname(run.path)].append(run)
+    by_parent = split(runs, lambda run: os.path.dirname(run.path))
     by_origin = defaultdict(list)
     for parent, siblings in by_parent.items():
         mixed = _disagree(siblings)

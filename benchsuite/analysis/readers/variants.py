@@ -1,6 +1,5 @@
 """Make runs of what was found in other tools' files, once each can be seen beside its siblings."""
 
-import hashlib
 import math
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from benchsuite.analysis.readers.hints import EXAMPLE
 from benchsuite.analysis.readers.identity import Identity
 from benchsuite.analysis.run import Run
 from benchsuite.errors import BadInput
+from benchsuite.runs import digests
 
 LOGGED_SETTINGS = ("loss/learning_rate", "loss/clip_range")  # Stable-Baselines3 saves no settings, but logs these
 
@@ -40,7 +40,7 @@ def to_runs(found: list[Found]) -> list[Run]:
 
 
 def digest(*things: object) -> str:
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:10]
+    return digests.digest(things)[:10]
 
 
 def _by_variant(found: list[Found]) -> dict[tuple[str, str, str], list[Found]]:

@@ -14,11 +14,9 @@ from benchsuite.runs import archive
 class Holdings:
     """Make it as soon as `owner` is built."""
 
-    def __init__(
-        self, owner: Any, skipped: Collection[str] = (), foreign: Mapping[str, Any] | None = None, name: str = ""
-    ) -> None:
+    def __init__(self, owner: Any, skipped: Collection[str] = (), foreign: Mapping[str, Any] | None = None) -> None:
         """`skipped` are attributes, and `foreign` are objects by name, that something else saves."""
-        self.owner, self.skipped, self.name = owner, set(skipped), name or type(owner).__name__
+        self.owner, self.skipped, self.name = owner, set(skipped), type(owner).__name__
         foreign = {self.name: owner, **(foreign or {})}
         self._initial = self._attributes()
         self._start = Start({id(value): path for path, value in foreign.items()})

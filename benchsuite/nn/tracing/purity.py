@@ -6,7 +6,6 @@ call then takes the same path. An impure function is stopped before it has had a
 """
 
 import dis
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -15,6 +14,7 @@ from typing import Any
 
 from torch import Tensor
 
+from benchsuite.data.collector import collector_paused
 from benchsuite.envs.installed import is_installed
 from benchsuite.nn.tracing.guards import Guards, Live
 from benchsuite.nn.tracing.recording import Recording, Untraceable, record
@@ -42,15 +42,12 @@ def record_pure(function: Callable[[], Tensor], guards: Guards) -> Recording:
     examiner, previous = _Examiner(guards), sys.gettrace()
 
     def examined() -> Tensor:
-        collects = gc.isenabled()
-        gc.disable()  # finalisers would look like calls that the function makes
-        sys.settrace(examiner.entered)
-        try:
-            return function()
-        finally:
-            sys.settrace(previous)
-            if collects:
-                gc.enable()
+        with collector_paused():  # finalisers would look like calls that the function makes
+            sys.settrace(examiner.entered)
+            try:
+                return function()
+            finally:
+                sys.settrace(previous)
 
     recording = record(examined)
     if not guards.hold():

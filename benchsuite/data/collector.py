@@ -1,4 +1,4 @@
-"""Make many objects quickly."""
+"""Pause Python's garbage collector."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no garbage, which Python would search for cycles again and again."""
+    """Work that makes many objects and no garbage is quicker for it, and no finaliser of a cycle runs meanwhile."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
