@@ -1,5 +1,6 @@
 """Scores are the task's own, whatever wrappers lie around it."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from gymnasium import spaces, wrappers
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from support import TINY, fit_here, last_checkpoint, run_on_ranks, two_cores
@@ -16,6 +18,8 @@ from benchsuite import BadInput, Model, RunsFailed, get_defaults, load_policy, p
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.statistics import moments_of, pooled
+from benchsuite.training import trials
+from benchsuite.training.randomness import seed_globals
 
 
 class Guess(gymnasium.Env):
@@ -366,3 +370,18 @@ def test_only_runs_that_these_rules_change_have_a_fix_in_their_identity():
 
     assert fixes("ppo", limited) == fixes("dqn", Counter, max_episode_steps=9) == ()
     assert fixes("ppo", limited, max_episode_steps=9) and fixes("ppo", normalised) and fixes("r2d1", Counter)
+
+
+def test_a_trial_that_fails_leaves_the_global_generators_as_they_were():
+    def draws():
+        return random.random(), np.random.random(), torch.rand(()).item()
+
+    def broken():
+        raise RuntimeError("no second env")
+
+    seed_globals(3, 0, 0)
+    expected = draws()
+    seed_globals(3, 0, 0)
+    with pytest.raises(RuntimeError, match="no second env"):
+        trials.play(broken, 0, None, False)
+    assert draws() == expected

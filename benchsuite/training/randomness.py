@@ -39,8 +39,10 @@ def fixed_globals() -> Iterator[None]:
     random.seed(0)
     np.random.seed(0)
     torch.default_generator.manual_seed(0)
-    yield
-    _set_states(*before)
+    try:
+        yield
+    finally:
+        _set_states(*before)
 
 
 @contextmanager
