@@ -372,6 +372,20 @@ def test_a_task_ends_with_its_ranks_though_the_bundled_launcher_lingers(tmp_path
 
 
 @two_cores
+def test_an_error_of_mpi_is_retried_since_it_may_be_the_first_sign_of_a_killed_rank(tmp_path):
+    def work():
+        from mpi4py import MPI
+
+        if MPI.COMM_WORLD.rank == 0 and not (tmp_path / "tried").exists():
+            (tmp_path / "tried").touch()
+            raise MPI.Exception(MPI.ERR_OTHER)
+        return MPI.COMM_WORLD.allreduce(1)
+
+    (outcome,) = run(Task(0, work, ranks=2, retries=1))
+    assert (outcome.value, outcome.attempts) == (2, 2)
+
+
+@two_cores
 def test_ranks_do_not_wait_for_imports_that_only_forked_workers_use(tmp_path, monkeypatch):
     script(tmp_path, f"open({str(tmp_path / 'imports')!r}, 'a').write('x')", "heavy.py")
     monkeypatch.syspath_prepend(tmp_path)

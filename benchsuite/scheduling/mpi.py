@@ -104,6 +104,12 @@ def join(ranks: int) -> Any:
     return world
 
 
+def is_error(error: Exception) -> bool:
+    """Whether MPI raised it. To import MPI here would start it."""
+    library = sys.modules.get("mpi4py.MPI")
+    return library is not None and isinstance(error, library.Exception)
+
+
 def describe_hang(seconds: float) -> str:
     return f"MPI did not start within {seconds:g} s, so its ranks were stopped."
 

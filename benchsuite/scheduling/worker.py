@@ -62,7 +62,9 @@ def attempt(function: Callable[[], Any]) -> tuple[str, Any]:
     except SystemExit as error:
         return "failed", f"{traceback.format_exc()}The task called exit({error.code!r}) instead of returning."
     except Exception as error:
-        return "died" if isinstance(error, MemoryError) else "failed", traceback.format_exc()
+        # A rank may notice that another was killed before the scheduler does.
+        died = isinstance(error, MemoryError) or mpi.is_error(error)
+        return "died" if died else "failed", traceback.format_exc()
 
 
 def work(connection: Connection, key: int) -> NoReturn:
