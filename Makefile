@@ -29,7 +29,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-for-tests: $(PACKAGING) | $(BIN)/pip
-	$(INSTALL) ".[dev,atari,bench,mujoco,search,slurm,video]"
+	$(INSTALL) ".[dev,atari,bench,mujoco,onnx,search,slurm,video]"
 	touch $@
 
 .venv/installed-for-bench: $(PACKAGING) | $(BIN)/pip

@@ -12,11 +12,11 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field, model_validator
 
-from benchsuite.data.streams import derive_seed
 from benchsuite.envs.wrappers import TaskReturns
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.budget import OFF_POLICY_EPOCH, ON_POLICY_EPOCH, most_steps, whole_epochs
 from benchsuite.experiment.settings import Count, Fraction, RunSettings, Whole, round_up
+from benchsuite.seeding import derive_seed
 
 if TYPE_CHECKING:
     from benchsuite.training.function import RunContext

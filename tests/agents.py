@@ -5,12 +5,12 @@ from toys import Match
 
 from benchsuite.algorithms import IWPG
 from benchsuite.algorithms.base import Setup
-from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.envs.vector import VectorEnv
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
+from benchsuite.ranks import Ranks
 
 
 def build(kind, env, **settings):

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from benchsuite.nn.tracing import program
+from benchsuite.compile import step
 
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -12,4 +12,4 @@ settings.load_profile("seeded")
 def fresh_start(tmp_path, monkeypatch):
     """No test writes into the checkout, or misses a note that an earlier one was given."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(program, "_told", set())
+    monkeypatch.setattr(step, "_told", set())

@@ -93,7 +93,7 @@ def test_it_learns_on_the_fast_path_and_reloads_to_the_same_actions(case, capsys
     )
     assert reward_per_step(run) > 0.85  # chance is about 0.5
     assert "eagerly" not in capsys.readouterr().err
-    from benchsuite.data.streams import derive_seed
+    from benchsuite.seeding import derive_seed
 
     policy, env, total = load_policy(run), Match(**CASES[case][1].get("env_kwargs", {})), 0
     for episode in range(10):

@@ -12,12 +12,13 @@ from toys import Counter, Match, Nested, Picture
 
 from benchsuite.algorithms import A2C, IWPG, NPG, PPO, TRPO
 from benchsuite.algorithms.npg import conjugate_gradient
-from benchsuite.data.advantages import Steps, generalized, vtrace
-from benchsuite.data.normalizers import ObservationNormalizer, RewardScaler
-from benchsuite.data.ranks import Ranks
+from benchsuite.learning.advantages import Steps, generalized, vtrace
+from benchsuite.learning.optimizers import OPTIMIZERS
+from benchsuite.learning.rewards import RewardScaler
 from benchsuite.nn.distributions import Bernoulli, Categorical, Gaussian
 from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
-from benchsuite.nn.optimizers import OPTIMIZERS
+from benchsuite.nn.normalizers import ObservationNormalizer
+from benchsuite.ranks import Ranks
 
 approx = pytest.approx
 

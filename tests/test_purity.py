@@ -19,7 +19,7 @@ from toys import Match
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
 from benchsuite.algorithms import PPO, SAC
-from benchsuite.nn.tracing import make_program
+from benchsuite.compile import make_program
 
 SCALE = 1.0
 X = torch.ones(2, 2)

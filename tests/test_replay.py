@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from toys import Counter, Match, Nested, Picture
 
 from benchsuite.algorithms import DDPG, DQN, R2D1, SAC, TD3
-from benchsuite.data.priorities import Priorities
-from benchsuite.data.replay import ReplayBuffer
-from benchsuite.data.targets import project, rescale, unscale
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.vector import VectorEnv
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
+from benchsuite.learning.priorities import Priorities
+from benchsuite.learning.replay import ReplayBuffer
+from benchsuite.learning.targets import project, rescale, unscale
 
 approx = pytest.approx
 

@@ -10,9 +10,9 @@ from support import TINY, fit_here, last_checkpoint, record, run_on_ranks, two_c
 from toys import Crash, Match
 
 from benchsuite import Model, RunsFailed
+from benchsuite import compile as tracing
 from benchsuite.algorithms import PPO
-from benchsuite.nn import tracing
-from benchsuite.nn.tracing.program import replay
+from benchsuite.compile.program import replay
 
 F = torch.nn.functional
 TICKS = itertools.count()

@@ -26,12 +26,12 @@ from toys import Counter, Crash, Match, SavesItself
 
 from benchsuite import Callback, Model, RunsFailed, load_policy, load_results
 from benchsuite.algorithms import PPO
-from benchsuite.data.holdings import Holdings
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.trees import dotted
 from benchsuite.runs import archive
+from benchsuite.saving.holdings import Holdings
 from benchsuite.training import snapshots
 from benchsuite.training.evaluation import evaluate, mean_return, players_of
 

@@ -33,7 +33,7 @@ def product_seconds(rows: int, inner: int, columns: int) -> float:
 
 def floors(work: Workload) -> dict[str, float]:
     """From the second epoch of a run. It patches modules, so give it a process of its own."""
-    from benchsuite.nn.tracing import program
+    from benchsuite.compile import program
     from benchsuite.training.loop import Trainer
 
     counts: Counter = Counter()  # the physics' seconds, and the calls of each shape of product

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchsuite.algorithms.base import Learner, Setup
 from benchsuite.algorithms.off_policy import Array, OffPolicy
 from benchsuite.experiment.settings import ActorCriticSettings
-from benchsuite.nn.batches import Batch, RowMap
+from benchsuite.learning.batches import Batch, RowMap
 from benchsuite.nn.networks import Network, Target, flatten
 
 

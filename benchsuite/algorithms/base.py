@@ -12,21 +12,21 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from benchsuite.algorithms.ownership import Ownership
-from benchsuite.data.normalizers import RewardScaler
-from benchsuite.data.ranks import Ranks
-from benchsuite.data.rollout import Transition
-from benchsuite.data.state import EXTRA_STATE, Stateful, built_in_attributes, is_built_in, restore_values, save_values
-from benchsuite.data.streams import derive_seed, stream
-from benchsuite.data.tables import Rows, Scrutiny, Table
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.envs.vector import Transition
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import AlgorithmSettings, Network
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
+from benchsuite.learning.losses import LossGradient
+from benchsuite.learning.optimizers import OPTIMIZERS
+from benchsuite.learning.rewards import RewardScaler
+from benchsuite.learning.tables import Rows, Scrutiny, Table
 from benchsuite.nn.layers import Initializer
-from benchsuite.nn.losses import LossGradient
 from benchsuite.nn.networks import Blueprint, Target, Weights
-from benchsuite.nn.optimizers import OPTIMIZERS
 from benchsuite.nn.policy import Policy
+from benchsuite.ranks import Ranks
+from benchsuite.saving.state import EXTRA_STATE, Stateful, built_in_attributes, is_built_in, restore_values, save_values
+from benchsuite.seeding import derive_seed, stream
 
 
 @dataclass(frozen=True)

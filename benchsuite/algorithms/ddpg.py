@@ -5,7 +5,7 @@ from torch import Tensor
 from benchsuite.algorithms.actor_critic import ActorCritic
 from benchsuite.algorithms.base import Setup
 from benchsuite.experiment.settings import DDPGSettings
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
 from benchsuite.nn.networks import Target
 
 

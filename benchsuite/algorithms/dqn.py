@@ -7,11 +7,11 @@ from torch import Tensor
 
 from benchsuite.algorithms.base import Learner, Setup
 from benchsuite.algorithms.off_policy import Array, OffPolicy
-from benchsuite.data.priorities import Priorities
-from benchsuite.data.targets import project, rescale, unscale
 from benchsuite.experiment.settings import DQNSettings
+from benchsuite.learning.batches import Batch, RowMap
+from benchsuite.learning.priorities import Priorities
+from benchsuite.learning.targets import project, rescale, unscale
 from benchsuite.nn.actors import GreedyActor
-from benchsuite.nn.batches import Batch, RowMap
 from benchsuite.nn.networks import Target, flatten
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from benchsuite.algorithms.on_policy import OnPolicy
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
 from benchsuite.nn.distributions import Distribution
 
 

@@ -12,7 +12,7 @@ from torch.autograd import grad
 from benchsuite.algorithms.base import Setup
 from benchsuite.algorithms.iwpg import IWPG
 from benchsuite.experiment.settings import NPGSettings
-from benchsuite.nn.batches import Batch, RowMean
+from benchsuite.learning.batches import Batch, RowMean
 
 Vector = NDArray[np.float64]
 

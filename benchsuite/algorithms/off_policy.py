@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.algorithms.base import Algorithm, Learner, Setup
-from benchsuite.data.replay import Outcomes, ReplayBuffer
-from benchsuite.data.rollout import Transition
+from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
+from benchsuite.learning.replay import Outcomes, ReplayBuffer
 
 Array = NDArray[Any]
 

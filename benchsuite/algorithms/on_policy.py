@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from benchsuite.algorithms.base import Algorithm, Learner, Setup
-from benchsuite.data.advantages import Steps, generalized, vtrace
-from benchsuite.data.normalizers import moments
-from benchsuite.data.rollout import Rollout, Transition
-from benchsuite.data.tables import RolloutTable, Rows
+from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import OnPolicySettings
+from benchsuite.learning.advantages import Steps, generalized, vtrace
+from benchsuite.learning.batches import Batch, RowMap, RowMean
+from benchsuite.learning.rollout import Rollout
+from benchsuite.learning.tables import RolloutTable, Rows
 from benchsuite.nn.actors import StochasticActor
-from benchsuite.nn.batches import Batch, RowMap, RowMean
 from benchsuite.nn.distributions import Distribution
 from benchsuite.nn.networks import Network, flatten
+from benchsuite.nn.normalizers import moments
 
 
 class OnPolicy(Algorithm):

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchsuite.data.holdings.kinds import PLAIN, attributes_of, is_transparent
 from benchsuite.errors import BadInput
-from benchsuite.nn.batches import RowMap, RowMean
-from benchsuite.nn.losses import LossGradient
+from benchsuite.learning.batches import RowMap, RowMean
+from benchsuite.learning.losses import LossGradient
 from benchsuite.nn.networks import Target, Weights
+from benchsuite.saving.holdings.kinds import PLAIN, attributes_of, is_transparent
 
 
 class Ownership:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from benchsuite.algorithms.iwpg import IWPG
 from benchsuite.experiment.settings import PPOSettings
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
 from benchsuite.nn.distributions import Distribution
 
 

@@ -10,7 +10,7 @@ from benchsuite.algorithms.base import Setup
 from benchsuite.algorithms.dqn import DQN
 from benchsuite.algorithms.off_policy import Array
 from benchsuite.experiment.settings import R2D1Settings
-from benchsuite.nn.batches import Batch, RowMap
+from benchsuite.learning.batches import Batch, RowMap
 
 
 class R2D1(DQN):

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from benchsuite.algorithms.actor_critic import ActorCritic
 from benchsuite.algorithms.base import Setup
 from benchsuite.experiment.settings import SACSettings
+from benchsuite.learning.batches import Batch
 from benchsuite.nn.actors import SquashedActor
-from benchsuite.nn.batches import Batch
 
 
 class SAC(ActorCritic):

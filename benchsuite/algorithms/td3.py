@@ -4,7 +4,7 @@ from torch import Tensor
 
 from benchsuite.algorithms.ddpg import DDPG
 from benchsuite.experiment.settings import TD3Settings
-from benchsuite.nn.batches import Batch
+from benchsuite.learning.batches import Batch
 
 
 class TD3(DDPG):

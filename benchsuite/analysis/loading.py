@@ -17,7 +17,7 @@ from benchsuite.analysis.results import Results
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.unread import note_unread
 from benchsuite.analysis.versions import current_code
-from benchsuite.data.collector import collector_paused
+from benchsuite.collector import collector_paused
 from benchsuite.errors import BadInput
 
 

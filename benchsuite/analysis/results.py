@@ -20,7 +20,7 @@ from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.run import Run, load_curves
 from benchsuite.analysis.summary import summarize
 from benchsuite.analysis.verdicts import Family, Judge
-from benchsuite.data.collector import collector_paused
+from benchsuite.collector import collector_paused
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.trees import dotted
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from benchsuite.data.holdings.kinds import saves_itself
 from benchsuite.envs.statistics import holdings_of
 from benchsuite.envs.wrappers import Env, layers
+from benchsuite.saving.holdings.kinds import saves_itself
 
 # The tests show that an episode of these depends on its seed and actions alone. Box2D's also depend on earlier ones.
 REPLAYABLE = (

@@ -50,6 +50,9 @@ class EnvSource:
         """Whether it is an id of a known family, with no wrapper of the user's."""
         return self.family is not None and not getattr(self.maker, "additional_wrappers", ())
 
+    def with_settings(self, settings: Any) -> "EnvSource":
+        return self
+
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
         if isinstance(self.maker, EnvSpec) and self.family == "atari" and not is_preprocessed(self.maker):

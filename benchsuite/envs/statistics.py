@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation
 
-from benchsuite.data.holdings import Holdings
 from benchsuite.envs.wrappers import Env, RewardMeter, layers
 from benchsuite.errors import BadInput
+from benchsuite.saving.holdings import Holdings
 
 Statistics = dict[str, dict[str, Any]]
 """By wrapper: the moments of a NormalizeObservation, or the captured attributes of another."""

@@ -1,20 +1,30 @@
 """A rank's training envs: seeded episodes, time limits, resets within the step, and restoring in mid-episode."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.rollout import Transition
-from benchsuite.data.streams import derive_seed
 from benchsuite.envs.restoring import EnvState
 from benchsuite.envs.simulator import Simulator, numbers_in
 from benchsuite.envs.wrappers import layers
 from benchsuite.errors import NotFinite
+from benchsuite.seeding import derive_seed
 
 LONGEST_REPLAY = 100_000  # steps of an open episode that are kept for replay
+
+
+class Transition(NamedTuple):
+    """One step of all of a rank's envs. An env whose episode ended has already been reset."""
+
+    rewards: NDArray[np.float64]
+    terminated: NDArray[np.bool_]
+    ended: NDArray[np.bool_]  # terminated or truncated
+    reached: NDArray[Any]  # where the actions led, before any reset
+    observations: NDArray[Any]  # what the next actions see
+    infos: Sequence[Mapping[str, Any]] = ()  # one per env, or none if the envs give none
 
 
 class Episode(NamedTuple):
@@ -102,7 +112,7 @@ class VectorEnv:
                     Episode(self.steps, self.first_env + index, float(self.returns[index]), self._length(index), info)
                 )
             self._restart(indices)
-        return Transition(rewards, terminated, ended, reached, self.observations)
+        return Transition(rewards, terminated, ended, reached, self.observations, infos)
 
     def _restart(self, indices: list[int]) -> None:
         for index in indices:

@@ -42,6 +42,7 @@ class RunSettings(Group):
     max_episode_steps: Count | None = Field(None, description="Replaces the env's own time limit.")
     env_kwargs: dict[str, Any] = Field({}, description="Arguments of the env.")
     eval_env_kwargs: dict[str, Any] = Field({}, description="Merged over `env_kwargs` for evaluation.")
+    wrappers: tuple[Any, ...] = Field((), description="Put around the env, the first innermost.")
     eval_episodes: Count = Field(10, description="Episodes per evaluation.")
     eval_step_limit: Count = Field(10_000, description="Cuts an evaluation episode of an env with no known time limit.")
     fast_envs: bool = Field(True, description="Batched stepping for PyBullet. `false` selects the stock envs.")

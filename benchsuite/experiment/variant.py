@@ -231,6 +231,10 @@ class Variant:
         return folder_name(",".join([self.name, *pairs] if self.name else pairs) or "default")
 
     @property
+    def env(self) -> EnvSource:
+        return self.code.env.with_settings(self.settings)
+
+    @property
     def eval_env_kwargs(self) -> Tree:
         return merge(self.settings.env_kwargs, self.settings.eval_env_kwargs)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import nn
 
-from benchsuite.data.holdings import Holdings
-from benchsuite.data.state import built_in_attributes
+from benchsuite.saving.holdings import Holdings
+from benchsuite.saving.state import built_in_attributes
 
 TORCHS_OWN = vars(nn.Module()).keys() - {"training", "_buffers"}
 

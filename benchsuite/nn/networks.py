@@ -4,17 +4,19 @@ import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from benchsuite.data.memory import context_size
-from benchsuite.data.state import Stateful
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
-from benchsuite.nn.batches import Batch
 from benchsuite.nn.encoders import make_encoder
 from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
+from benchsuite.nn.memory import context_size
+from benchsuite.saving.state import Stateful
+
+if TYPE_CHECKING:
+    from benchsuite.learning.batches import Batch
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Network(nn.Module):
         outputs: Tensor = self.head(features[:, : self.width] if self.cell else features)
         return outputs
 
-    def features(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
+    def features(self, batch: "Batch", state: str = "state", prefix: str = "") -> Tensor:
         """What `read` takes, for a batch's samples: the hidden layers' outputs, or the cell's states.
 
         `state` and `prefix` choose among its fields.
@@ -96,7 +98,7 @@ class Network(nn.Module):
             return self.hidden(observations)
         return self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
 
-    def on(self, batch: Batch, state: str = "state", prefix: str = "") -> Tensor:
+    def on(self, batch: "Batch", state: str = "state", prefix: str = "") -> Tensor:
         return self.read(self.features(batch, state, prefix))
 
 

@@ -9,9 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchsuite.data.memory import Memory, context_size
-from benchsuite.data.normalizers import ObservationNormalizer
-from benchsuite.data.state import Stateful
+from benchsuite.compile import Program, aligned, make_program
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.envs.statistics import Statistics, install
@@ -19,11 +17,13 @@ from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS
 from benchsuite.nn.layers import Initializer
+from benchsuite.nn.memory import Memory, context_size
 from benchsuite.nn.networks import Blueprint
-from benchsuite.nn.tracing import Program, aligned, make_program
+from benchsuite.nn.normalizers import ObservationNormalizer
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
 from benchsuite.runs.secrets import HIDDEN, redacted, secrets_in
+from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 

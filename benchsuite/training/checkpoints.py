@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from benchsuite.compile import note
 from benchsuite.errors import BadInput
-from benchsuite.nn.tracing import note
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import read_rows

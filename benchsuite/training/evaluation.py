@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.streams import derive_seed, stream
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.vector import check_finite
 from benchsuite.nn.policy import Policy
 from benchsuite.scheduling import report
+from benchsuite.seeding import derive_seed, stream
 
 Array = NDArray[Any]
 Player = Callable[[Array, Array], Array]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.statistics import install, moments_of
 from benchsuite.envs.wrappers import Env, doubts_about_scores
@@ -19,6 +18,7 @@ from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.budget import most_steps
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant
+from benchsuite.ranks import Ranks
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
 from benchsuite.scheduling import report
@@ -45,7 +45,7 @@ class RunContext:
         self._last: dict[str, Any] = {}
         self._run = run
         arguments = variant.settings.env_kwargs, variant.settings.max_episode_steps
-        self._statistics = FunctionStatistics(lambda: variant.code.env.make_limited(*arguments))
+        self._statistics = FunctionStatistics(lambda: variant.env.make_limited(*arguments))
         hyperparameters = dotted(variant.recorded) | {"seed": seed} if variant.settings.tensorboard else None
         self._progress = Progress(run, 0, hyperparameters) if ranks.rank == 0 else None
 
@@ -53,7 +53,7 @@ class RunContext:
         """A new env, with `env_kwargs` and its time limit."""
         self._use(*ENV_SETTINGS)
         settings = self._variant.settings
-        env = self._variant.code.env.make_limited(settings.env_kwargs, settings.max_episode_steps)
+        env = self._variant.env.make_limited(settings.env_kwargs, settings.max_episode_steps)
         self._statistics.watch(env)
         # On anything else, a wrapper would hide attributes that the user's code may need.
         return CountedEnv(env, self._taken) if isinstance(env, TimeLimit) else env
@@ -96,7 +96,7 @@ class RunContext:
         self._use(*ENV_SETTINGS, *EVALUATION_SETTINGS)
         variant, settings = self._variant, self._variant.settings
         arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
-        with closing(make_simulator(variant.code.env, 1, *arguments)) as simulator:
+        with closing(make_simulator(variant.env, 1, *arguments)) as simulator:
             self._carry_statistics(simulator.envs[0], is_final)
 
             def play(observations: Array, _: Array) -> Array:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchsuite.algorithms.base import Algorithm, Setup
-from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import install
@@ -22,6 +21,7 @@ from benchsuite.experiment.callbacks import RunView
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
+from benchsuite.ranks import Ranks
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
@@ -83,7 +83,7 @@ class Trainer:
         return archive.load(path) if is_there else None
 
     def make_envs(self) -> VectorEnv:
-        settings, source, ranks = self.settings, self.variant.code.env, self.ranks
+        settings, source, ranks = self.settings, self.variant.env, self.ranks
         arguments = settings.env_kwargs, settings.max_episode_steps
         simulator = make_simulator(source, ranks.local_envs, *arguments, settings.fast_envs)
         self.statistics = WrapperStatistics(simulator.envs, lambda: source.make_limited(*arguments), ranks)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchsuite.data.ranks import Ranks
-from benchsuite.data.streams import derive_seed
+from benchsuite.ranks import Ranks
+from benchsuite.seeding import derive_seed
 
 
 def seed_globals(seed: int, rank: int, epoch: int) -> None:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from benchsuite.algorithms.base import Algorithm
-from benchsuite.data.holdings import Surroundings
+from benchsuite.compile import note
 from benchsuite.envs.installed import is_installed
 from benchsuite.envs.vector import Episode, VectorEnv
 from benchsuite.envs.wrappers import layers
 from benchsuite.errors import BadInput
-from benchsuite.nn.tracing import note
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
+from benchsuite.saving.holdings import Surroundings
 from benchsuite.training.checkpoints import Checkpoints
 from benchsuite.training.hooks import Hooks
 from benchsuite.training.users_state import AlgorithmState, refuse_unsaved

@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchsuite.data.ranks import Ranks
 from benchsuite.errors import BadInput
 from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
+from benchsuite.ranks import Ranks
 from benchsuite.runs import events, provenance  # noqa: F401 (events: so that the warm server imports it)
 from benchsuite.runs.claims import Claimed
 from benchsuite.runs.directory import RunDirectory, hash_of

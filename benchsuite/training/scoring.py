@@ -3,12 +3,12 @@
 from contextlib import closing
 from typing import Any
 
-from benchsuite.data.ranks import Ranks
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.statistics import install
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.nn.policy import Policy
+from benchsuite.ranks import Ranks
 from benchsuite.training.evaluation import evaluate, mean_return, players_of
 from benchsuite.training.infos import episode_means
 
@@ -27,7 +27,7 @@ class Scorer:
         if numbers:
             count = min(len(numbers), ranks.local_envs)
             arguments = self.variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
-            with closing(make_simulator(self.variant.code.env, count, *arguments)) as simulator:
+            with closing(make_simulator(self.variant.env, count, *arguments)) as simulator:
                 for env in simulator.envs:
                     install(policy.wrapper_statistics, env)
                 players = players_of(policy, self.seed, settings.eval_sample)

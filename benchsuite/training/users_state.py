@@ -6,11 +6,11 @@ from typing import Any
 from torch import nn
 
 from benchsuite.algorithms.base import Algorithm
-from benchsuite.data.holdings import Holdings
-from benchsuite.data.holdings.kinds import PLAIN
-from benchsuite.data.state import built_in_attributes, is_built_in, restore_values, save_values
 from benchsuite.errors import BadInput
 from benchsuite.nn.extras import Extras
+from benchsuite.saving.holdings import Holdings
+from benchsuite.saving.holdings.kinds import PLAIN
+from benchsuite.saving.state import built_in_attributes, is_built_in, restore_values, save_values
 
 
 def refuse_unsaved(reasons: list[str]) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import gymnasium
 
-from benchsuite.data.holdings.kinds import GENERATORS
-from benchsuite.data.ranks import Ranks
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import Statistics, holdings_of, moments_of, named_wrappers, pooled
 from benchsuite.envs.wrappers import Env, is_stock, layers
+from benchsuite.ranks import Ranks
+from benchsuite.saving.holdings.kinds import GENERATORS
 from benchsuite.training.trials import play
 
 MOST_WATCHED = 8  # of a training function's envs, which may make one for each episode

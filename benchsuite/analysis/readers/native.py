@@ -16,6 +16,7 @@ SETTINGS_START = b'\n "settings": {\n'  # as `write_json` indents them
 SETTINGS_END = b"\n }"
 # A setting of the same class, the later setting, and the value that earlier runs had in effect.
 LATER_SETTINGS = (
+    ("eval_env_kwargs", "wrappers", []),
     ("eval_every", "eval_sample", False),
     ("init_from", "init_critics", True),
     ("advantage", "critic_targets", "estimator"),

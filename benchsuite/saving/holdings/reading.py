@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.data.holdings import kinds
-from benchsuite.data.holdings.kinds import Unsavable
-from benchsuite.data.holdings.tables import table_checksum
-from benchsuite.data.holdings.writing import Node
+from benchsuite.saving.holdings import kinds
+from benchsuite.saving.holdings.kinds import Unsavable
+from benchsuite.saving.holdings.tables import table_checksum
+from benchsuite.saving.holdings.writing import Node
 
 _BIT_GENERATORS = {name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")}
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.data.state import Stateful
+from benchsuite.saving.state import Stateful
 
 
 class Optimizer(Stateful, ABC):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.nn.tracing.recording import Untraceable
+from benchsuite.compile.recording import Untraceable
 
 Array = NDArray[Any]
 Calls = Iterator[Callable[[], Any]]

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.data.tables import Rows, Table
-from benchsuite.nn.row_check import RowCheck
-from benchsuite.nn.tracing import Guards, Live, Program, aligned, make_program
+from benchsuite.compile import Guards, Live, Program, aligned, make_program
+from benchsuite.learning.row_check import RowCheck
+from benchsuite.learning.tables import Rows, Table
 
 CHUNK = 512  # samples whose activations stay in the processor's cache
 CHUNK_NUMBERS = 2**22  # of a wide column, such as images: larger tensors cost a page fault for each page

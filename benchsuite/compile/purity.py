@@ -14,10 +14,10 @@ from typing import Any
 
 from torch import Tensor
 
-from benchsuite.data.collector import collector_paused
+from benchsuite.collector import collector_paused
+from benchsuite.compile.guards import Guards, Live
+from benchsuite.compile.recording import Recording, Untraceable, record
 from benchsuite.envs.installed import is_installed
-from benchsuite.nn.tracing.guards import Guards, Live
-from benchsuite.nn.tracing.recording import Recording, Untraceable, record
 
 # These compute on tensors and nothing else. What they read of their objects is guarded all the same.
 NETWORKS = (
@@ -28,7 +28,7 @@ TRUSTED = (
     *NETWORKS, "torch._jit_internal", "torch._tensor", "torch._VF", "torch.autograd", "torch.distributions",
     "torch.functional", "torch.overrides", "torch.utils._contextlib", "benchsuite.envs.spaces",
 )  # fmt: skip
-BYSTANDERS = ("benchsuite.nn.tracing", "benchsuite.scheduling")  # the recorder, and signal handlers
+BYSTANDERS = ("benchsuite.compile", "benchsuite.scheduling")  # the recorder, and signal handlers
 LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", *sys.stdlib_module_names})
 
 EFFECTS = frozenset({"STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})

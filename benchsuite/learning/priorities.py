@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.state import Stateful
+from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 FAN = 32  # children per node: a wide tree takes few NumPy calls

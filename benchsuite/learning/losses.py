@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.data.state import Stateful
-from benchsuite.data.tables import Rows, Table
 from benchsuite.errors import BadInput
-from benchsuite.nn.batches import Batch, RowMean
+from benchsuite.learning.batches import Batch, RowMean
+from benchsuite.learning.tables import Rows, Table
 from benchsuite.nn.networks import Weights
+from benchsuite.saving.state import Stateful
 
 
 class LossGradient(Stateful):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from benchsuite.data.holdings.holdings import Holdings
+from benchsuite.saving.holdings.holdings import Holdings
 
 
 class Surroundings:

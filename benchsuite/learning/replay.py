@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.rollout import Transition
-from benchsuite.data.state import Stateful
+from benchsuite.envs.vector import Transition
+from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 

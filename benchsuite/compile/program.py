@@ -1,6 +1,5 @@
 """Turn a recording into a flat list of NumPy calls."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from benchsuite.nn.tracing.fused import fused_kernel
-from benchsuite.nn.tracing.guards import Guards
-from benchsuite.nn.tracing.kernels import KERNELS, assign
-from benchsuite.nn.tracing.purity import record_pure
-from benchsuite.nn.tracing.recording import Operation, Recording, Untraceable, Window, record
+from benchsuite.compile.fused import fused_kernel
+from benchsuite.compile.kernels import KERNELS, assign
+from benchsuite.compile.recording import Operation, Recording, Untraceable, Window
 
 Program = Callable[[], NDArray[Any]]
 """Reads its live tensors, does its work, and returns an array that the next call may overwrite."""
@@ -27,57 +23,6 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():  # this is no part of a recording
         return torch.from_numpy(array).clone().numpy()
-
-
-def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool | Guards = True) -> Program:
-    """`function` as a replayed graph where that is possible, else run eagerly.
-
-    Only a function that no code of a user's can enter or alter may go without being `checked`. Given guards, it adds
-    its own to them, and the caller must drop the program when they fail.
-    """
-    if not traced:
-        return lambda: function().detach().cpu().numpy()
-    try:
-        if isinstance(checked, Guards):
-            return replay(record_pure(function, checked))
-        return _Guarded(function) if checked else replay(record(function))
-    except Untraceable as reason:
-        return _untraced(function, reason)
-
-
-def _untraced(function: Callable[[], Tensor], reason: Untraceable) -> Program:
-    note(f"A part of this run is not traced, because {reason}. It runs eagerly.", topic="untraced")
-    return make_program(function, traced=False)
-
-
-class _Guarded:
-    """A program that is recorded again whenever a Python value that it read has changed."""
-
-    def __init__(self, function: Callable[[], Tensor]) -> None:
-        self.function = function
-        self.trace()
-
-    def trace(self) -> None:
-        self.guards = Guards()
-        self.program = replay(record_pure(self.function, self.guards))
-
-    def __call__(self) -> NDArray[Any]:
-        if not self.guards.hold():
-            try:
-                self.trace()
-            except Untraceable as reason:
-                self.program, self.guards = _untraced(self.function, reason), Guards()
-        return self.program()
-
-
-_told: set[str] = set()
-
-
-def note(message: str, topic: str | None = None) -> None:
-    """Tell the user, once per topic."""
-    if (topic or message) not in _told:
-        _told.add(topic or message)
-        print(message, file=sys.stderr, flush=True)
 
 
 def replay(recording: Recording) -> Program:

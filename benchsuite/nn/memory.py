@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.state import Stateful
+from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 

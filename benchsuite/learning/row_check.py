@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from benchsuite.data.tables import Table
-from benchsuite.nn.tracing import PROBE_ROWS, Guards, Untraceable, couples_rows, note, record, record_pure
+from benchsuite.compile import PROBE_ROWS, Guards, Untraceable, couples_rows, note, record, record_pure
+from benchsuite.learning.tables import Table
 
 CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
 FREE_RECORDINGS = 4  # in an epoch

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchsuite.nn.tracing.kernels import Calls, call
+from benchsuite.compile.kernels import Calls, call
 
 Array = NDArray[Any]
 LARGE = 4096  # elements

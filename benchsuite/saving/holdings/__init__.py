@@ -4,7 +4,7 @@ A run is built the same way at every start. So an object that was there from the
 in place, which keeps functions, aliases and shared memory. An object made later is made anew, without running its code.
 """
 
-from benchsuite.data.holdings.holdings import Holdings
-from benchsuite.data.holdings.surroundings import Surroundings
+from benchsuite.saving.holdings.holdings import Holdings
+from benchsuite.saving.holdings.surroundings import Surroundings
 
 __all__ = ["Holdings", "Surroundings"]

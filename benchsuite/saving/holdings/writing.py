@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from benchsuite.data.holdings import kinds
-from benchsuite.data.holdings.kinds import PLAIN, Unsavable
-from benchsuite.data.holdings.tables import table_checksum
+from benchsuite.saving.holdings import kinds
+from benchsuite.saving.holdings.kinds import PLAIN, Unsavable
+from benchsuite.saving.holdings.tables import table_checksum
 
 Node = dict[str, Any]
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from benchsuite.data.holdings import kinds
-from benchsuite.data.holdings.kinds import Unsavable
-from benchsuite.data.holdings.reading import Reader
-from benchsuite.data.holdings.writing import Start, Writer
 from benchsuite.runs import archive
+from benchsuite.saving.holdings import kinds
+from benchsuite.saving.holdings.kinds import Unsavable
+from benchsuite.saving.holdings.reading import Reader
+from benchsuite.saving.holdings.writing import Start, Writer
 
 
 class Holdings:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from benchsuite.nn.tracing.kernels import KERNELS
-from benchsuite.nn.tracing.recording import Recording
+from benchsuite.compile.kernels import KERNELS
+from benchsuite.compile.recording import Recording
 
 PROBE_ROWS = 53  # a size that no other axis is likely to have, so the row axis can be followed through a trace
 # Operators whose shapes show whether they mix rows. Those of `sort` or `cumsum` don't.

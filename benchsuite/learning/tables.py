@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.data.ranks import Ranks
-from benchsuite.data.state import Stateful
+from benchsuite.ranks import Ranks
+from benchsuite.saving.state import Stateful
 
 Rows = NDArray[np.intp]
 

@@ -1,19 +1,11 @@
 """The steps that one rank's envs took since the last update."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-class Transition(NamedTuple):
-    """One step of all of a rank's envs. An env whose episode ended has already been reset."""
-
-    rewards: NDArray[np.float64]
-    terminated: NDArray[np.bool_]
-    ended: NDArray[np.bool_]  # terminated or truncated
-    reached: NDArray[Any]  # where the actions led, before any reset
-    observations: NDArray[Any]  # what the next actions see
+from benchsuite.envs.vector import Transition
 
 
 class Rollout:
@@ -32,7 +24,7 @@ class Rollout:
         """Store a step. Returns whether the rollout is now full; the next step then starts it anew."""
         step = self.length
         self.observations[step], self.actions[step] = observations, actions
-        self.rewards[step], self.terminated[step], self.ended[step], self.reached[step], _ = transition
+        self.rewards[step], self.terminated[step], self.ended[step], self.reached[step], *_ = transition
         self.length = (step + 1) % len(self.rewards)
         return self.length == 0
 

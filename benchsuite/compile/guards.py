@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchsuite.data.holdings.kinds import is_transparent
-from benchsuite.nn.tracing.recording import Untraceable
+from benchsuite.compile.recording import Untraceable
+from benchsuite.saving.holdings.kinds import is_transparent
 
 LONGEST_CONTAINER = 1000  # items; comparing more before each call would cost what tracing saves
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.data.holdings.kinds import is_pandas
+from benchsuite.saving.holdings.kinds import is_pandas
 
 FEWEST_ITEMS = 64
 FEWEST_BYTES = 4096

@@ -1,0 +1,1 @@
+"""What algorithms are made of: learners, targets, and the sources of their batches."""

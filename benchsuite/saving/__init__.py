@@ -1,0 +1,1 @@
+"""An object's state as plain data, and back."""
