@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchsuite import peers
+    from benchsuite.analysis.failure import RunsFailed
     from benchsuite.analysis.loading import load_results
     from benchsuite.analysis.results import Results
     from benchsuite.cluster.slurm import Slurm
-    from benchsuite.errors import BadInput, RunsFailed
+    from benchsuite.errors import BadInput
     from benchsuite.experiment.callbacks import Callback
     from benchsuite.experiment.defaults import get_defaults
     from benchsuite.model import Model
@@ -39,7 +40,7 @@ _HOMES = {
     "Model": "model",
     "Range": "search",
     "Results": "analysis.results",
-    "RunsFailed": "errors",
+    "RunsFailed": "analysis.failure",
     "Scheduler": "scheduling",
     "Slurm": "cluster.slurm",
     "Task": "scheduling",

@@ -2,22 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
 
 
 class BadInput(ValueError):
     """Something the user gave can't work. The message names the cause and the fix."""
-
-
-class RunsFailed(RuntimeError):
-    """Some runs failed. `results` holds all runs, the failed ones included."""
-
-    def __init__(self, message: str, results: "Results | None" = None) -> None:
-        super().__init__(message)
-        self.results = results
 
 
 class NotFinite(ArithmeticError):

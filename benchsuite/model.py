@@ -8,10 +8,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from benchsuite.analysis.failure import RunsFailed
 from benchsuite.cluster.estimate import describe_cost
 from benchsuite.cluster.slurm import Slurm
 from benchsuite.cluster.submission import cancel, run_on_cluster, runs_of, submit
-from benchsuite.errors import BadInput, RunsFailed
+from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.grid import Grid
 from benchsuite.experiment.inputs import Present

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from benchsuite.errors import BadInput, RunsFailed, last_line
+from benchsuite.analysis.failure import RunsFailed
+from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.plan import whole_number
 from benchsuite.runs.progress import read_rows
 from benchsuite.sweep import RunTask

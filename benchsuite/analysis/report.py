@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -22,17 +22,15 @@ from benchsuite.analysis.groups import Group, by_task, leaders, split
 from benchsuite.analysis.measures import RETURNS
 from benchsuite.analysis.plots.canvas import COLORS
 from benchsuite.analysis.run import load_curves
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.analysis.tables import cell_text
 from benchsuite.errors import BadInput, last_line
 from benchsuite.runs.files import write_whole
 
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
-
 POINTS = 120  # per curve
 
 
-def write_report(results: "Results", path: Path, references: References | None) -> Path:
+def write_report(results: RunSet, path: Path, references: References | None) -> Path:
     tasks = by_task(results.groups)
     baseline = readable_baseline(results.groups)
     pairs = results.compare(baseline)
@@ -175,7 +173,7 @@ def _charts(task: str, groups: list[Group], colors: dict[str, int]) -> list[dict
     return charts
 
 
-def _provenance(results: "Results") -> list[tuple[str, str]]:
+def _provenance(results: RunSet) -> list[tuple[str, str]]:
     facts: Counter[tuple[str, str]] = Counter()
     for run in results.records:
         details, git = run.details, run.details.get("git")

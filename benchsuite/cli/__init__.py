@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from benchsuite.cli import reading
+from benchsuite.cli import reading, report
 from benchsuite.cli.options import given, option, parse
 from benchsuite.cli.selection import selecting
 from benchsuite.errors import BadInput
@@ -150,7 +150,7 @@ def run(
     return execute(model.tasks, model.num_cores, dry_run, detach)
 
 
-for command in (reading.status, reading.compare, reading.plot, reading.table, reading.report):
+for command in (reading.status, reading.compare, reading.plot, reading.table, report.report):
     app.command()(selecting(command))
 
 

@@ -136,11 +136,3 @@ def table(
     """Write a paper's table: envs by variants, with the best in bold."""
     results = selection.results().best() if best else selection.results()
     print(*results.warnings, f"Wrote {results.paper_table(output, decimals)}", sep="\n")
-
-
-def report(
-    selection: Selection,
-    output: Annotated[Path, option("-o", "--output", help="An .html file.")] = Path("report.html"),
-) -> None:
-    """Write one HTML page with verdicts, tables, curves and failures."""
-    print(f"Wrote {selection.results().report(output)}")

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -14,11 +14,9 @@ from benchsuite.analysis.plots.curves import curves, iqm
 from benchsuite.analysis.plots.scores import aggregate, distributions, intervals, profiles
 from benchsuite.analysis.plots.settings import effects, heatmap, importance
 from benchsuite.analysis.plots.timeline import timeline
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.analysis.tables import output_path
 from benchsuite.errors import BadInput, suggest
-
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
 
 FUNCTIONS: tuple[Callable[..., None], ...] = (
     curves,
@@ -36,7 +34,7 @@ KINDS = {function.__name__: function for function in FUNCTIONS}
 
 
 def draw(
-    results: "Results",
+    results: RunSet,
     path: str | os.PathLike[str] | None,
     kind: str,
     by: Any = None,

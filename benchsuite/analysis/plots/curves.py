@@ -1,6 +1,6 @@
 """Learning curves."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,10 +14,8 @@ from benchsuite.analysis.groups import by_task
 from benchsuite.analysis.plots.canvas import Canvas
 from benchsuite.analysis.plots.scores import BOOTSTRAP
 from benchsuite.analysis.run import load_curves
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.errors import BadInput, suggest
-
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
 
 AXIS_NAMES = {
     "steps": "Environment steps",
@@ -29,7 +27,7 @@ AXIS_NAMES = {
 
 
 def curves(
-    results: "Results",
+    results: RunSet,
     canvas: Canvas,
     metric: str | None = None,
     x: str | None = None,
@@ -78,7 +76,7 @@ def curves(
 
 
 def iqm(
-    results: "Results",
+    results: RunSet,
     canvas: Canvas,
     metric: str | None = None,
     smooth: int = 1,
@@ -113,7 +111,7 @@ def iqm(
     )
 
 
-def _columns(results: "Results", metric: str | None, x: str | None, smooth: int) -> tuple[str, str]:
+def _columns(results: RunSet, metric: str | None, x: str | None, smooth: int) -> tuple[str, str]:
     """The metric and the x axis, checked or chosen."""
     load_curves(results.records)
     logged = logged_columns(results.records)

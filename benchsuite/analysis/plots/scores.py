@@ -1,7 +1,7 @@
 """Figures of final scores."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,11 +13,9 @@ from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.groups import by_task
 from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.plots.canvas import COLORS, MOST_NAMED, Canvas, literal
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.analysis.statistics import mean_interval, profile_interval
 from benchsuite.errors import BadInput
-
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
 
 BOOTSTRAP = "95% stratified bootstrap, widened for few seeds"
 NOTE_LETTERS = 36
@@ -70,7 +68,7 @@ def _row_color(canvas: Canvas, label: str, rows: int) -> Any:
     return canvas.style(label)["color"] if rows <= MOST_NAMED or canvas.colors else COLORS[0]
 
 
-def intervals(results: "Results", canvas: Canvas) -> None:
+def intervals(results: RunSet, canvas: Canvas) -> None:
     labels, tasks = canvas.arrange(results.groups, None), by_task(results.groups)
     if len(labels) > MOST_NAMED and not canvas.order:  # many rows read best as a ranking
         ranked = sorted(next(iter(tasks.values())), key=lambda group: group.merit, reverse=True)
@@ -95,7 +93,7 @@ def intervals(results: "Results", canvas: Canvas) -> None:
     canvas.finish(results.measure.title, "", caption + " * Best of a grid, so optimistic." * bool(results.optimistic))
 
 
-def _normalized(results: "Results", references: References | None) -> Normalized:
+def _normalized(results: RunSet, references: References | None) -> Normalized:
     normalized = normalize(results.groups, references)
     if not normalized.ranked:
         raise BadInput(
@@ -104,7 +102,7 @@ def _normalized(results: "Results", references: References | None) -> Normalized
     return normalized
 
 
-def _scale_text(results: "Results", normalized: Normalized, lost_count: str) -> str:
+def _scale_text(results: RunSet, normalized: Normalized, lost_count: str) -> str:
     text = f"Normalised by {normalized.scale}."
     if any(group.lost for group in results.groups):
         text += f" Lost runs count {lost_count}."
@@ -113,11 +111,11 @@ def _scale_text(results: "Results", normalized: Normalized, lost_count: str) -> 
     return text
 
 
-def _normalized_name(results: "Results") -> str:
+def _normalized_name(results: RunSet) -> str:
     return "Normalised score" if results.measure == Measure() else f"Normalised score, from {results.measure.subject}"
 
 
-def aggregate(results: "Results", canvas: Canvas, references: References | None = None) -> None:
+def aggregate(results: RunSet, canvas: Canvas, references: References | None = None) -> None:
     normalized, labels = _normalized(results, references), canvas.arrange(results.groups, None)
     table = aggregate_table(normalized, 0).set_index("label")
     titles = ["Interquartile mean", "Optimality gap (lower is better)"]
@@ -131,7 +129,7 @@ def aggregate(results: "Results", canvas: Canvas, references: References | None 
     canvas.finish(_normalized_name(results), "", caption)
 
 
-def profiles(results: "Results", canvas: Canvas, references: References | None = None) -> None:
+def profiles(results: RunSet, canvas: Canvas, references: References | None = None) -> None:
     normalized = _normalized(results, references)
     canvas.arrange(results.groups)
     thresholds = np.linspace(normalized.lowest - 0.02, normalized.highest + 0.02, 200)
@@ -150,7 +148,7 @@ def profiles(results: "Results", canvas: Canvas, references: References | None =
     )
 
 
-def distributions(results: "Results", canvas: Canvas) -> None:
+def distributions(results: RunSet, canvas: Canvas) -> None:
     canvas.arrange(results.groups)
     tasks = by_task(results.groups)
     for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):

@@ -1,7 +1,7 @@
 """Figures of what the settings did."""
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
@@ -9,17 +9,15 @@ from matplotlib.ticker import PercentFormatter
 from benchsuite.analysis.groups import Group, hashable, sort_key, split
 from benchsuite.analysis.plots.canvas import COLORS, GREY, Canvas, literal
 from benchsuite.analysis.plots.scores import interval_mark, row_panels, shorten_ticks, side_note
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.analysis.tables import cell_text
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import short
 
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
-
 MOST_CELLS_WITH_TEXT = 100
 
 
-def heatmap(results: "Results", canvas: Canvas, x: str | None = None, y: str | None = None) -> None:
+def heatmap(results: RunSet, canvas: Canvas, x: str | None = None, y: str | None = None) -> None:
     varied = sorted({key for group in results.groups for key in group.settings})
     if not (x and y):
         if len(varied) != 2:
@@ -79,7 +77,7 @@ def _cell_lines(group: Group, is_optimistic: bool) -> list[str]:
 
 
 def effects(
-    results: "Results",
+    results: RunSet,
     canvas: Canvas,
     settings: tuple[str, ...] = (),
     baselines: dict[str, Any] | None = None,
@@ -113,7 +111,7 @@ def _remark(relative: float, verdict: str, note: str) -> str:
     return f"{share}{verdict}: {note}" if note else f"{share}{verdict}"
 
 
-def importance(results: "Results", canvas: Canvas) -> None:
+def importance(results: RunSet, canvas: Canvas) -> None:
     table = results.importance()
     table["panel"] = table.env + ", " + table.alg if table.alg.nunique() > 1 else table.env
     is_setting = table["values"].notna()

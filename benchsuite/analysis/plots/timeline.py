@@ -1,16 +1,12 @@
 """Which core ran what, and when."""
 
-from typing import TYPE_CHECKING
-
 from benchsuite.analysis.plots.canvas import Canvas, literal
 from benchsuite.analysis.run import load_curves
+from benchsuite.analysis.run_set import RunSet
 from benchsuite.errors import BadInput
 
-if TYPE_CHECKING:
-    from benchsuite.analysis.results import Results
 
-
-def timeline(results: "Results", canvas: Canvas) -> None:
+def timeline(results: RunSet, canvas: Canvas) -> None:
     spans = []
     load_curves(
         run for run in results.records if any("ended" not in attempt for attempt in run.details.get("history", []))
