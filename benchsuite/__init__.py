@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from benchsuite.analysis.failure import RunsFailed
     from benchsuite.analysis.loading import load_results
     from benchsuite.analysis.results import Results
-    from benchsuite.cluster.slurm import Slurm
+    from benchsuite.engines import Slurm
     from benchsuite.errors import BadInput
     from benchsuite.experiment.callbacks import Callback
     from benchsuite.experiment.defaults import get_defaults
@@ -42,7 +42,7 @@ _HOMES = {
     "Results": "analysis.results",
     "RunsFailed": "analysis.failure",
     "Scheduler": "scheduling",
-    "Slurm": "cluster.slurm",
+    "Slurm": "engines",
     "Task": "scheduling",
     "get_defaults": "experiment.defaults",
     "load_policy": "nn.policy",

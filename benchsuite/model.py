@@ -4,14 +4,11 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from benchsuite.analysis.failure import RunsFailed
-from benchsuite.cluster.estimate import describe_cost
-from benchsuite.cluster.slurm import Slurm
-from benchsuite.cluster.submission import cancel, run_on_cluster, runs_of, submit
+from benchsuite.engines import Engine, cancel_jobs, choose_engine
 from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.grid import Grid
@@ -23,13 +20,9 @@ from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
 from benchsuite.runs.provenance import git_state
-from benchsuite.scheduling import Task
 from benchsuite.search import Found, Halving
-from benchsuite.sweep import Locator, RunTask, run_sweep
-from benchsuite.sweep.display import count
-from benchsuite.sweep.plan import describe_plan
-from benchsuite.sweep.running import make_scheduler, unfinished
-from benchsuite.sweep.tasks import check_writable
+from benchsuite.worklist import Locator, RunTask
+from benchsuite.worklist.tasks import check_writable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,8 +31,6 @@ if TYPE_CHECKING:
 
 STALL_LIMIT = 3600.0
 FRESH_SEEDS = 1_000_000
-COMMAND_LINE_CLUSTER: ContextVar[Slurm | None] = ContextVar("cluster", default=None)
-"""Set by `--slurm`, so that the models in a script are not checked against the login node."""
 
 
 class Model:
@@ -75,7 +66,7 @@ class Model:
         stall_limit: float | None = None,
         in_process: bool = False,
         callbacks: Iterable[Callback] | Callback = (),
-        cluster: Slurm | None = None,
+        cluster: Engine | None = None,
         **overrides: Any,
     ) -> Self:
         """Check all that can be checked before training, and fill `tasks`. It writes nothing.
@@ -90,18 +81,13 @@ class Model:
                 raise BadInput(f"{option} must be a positive number of seconds, not {seconds!r}.")
         if misplaced := overrides.keys() & {"alg", "env", "seed", "log_dir", "name"}:
             raise BadInput(f"Give {min(misplaced)} to Model(...), not to compile().")
-        if not isinstance(cluster, Slurm | None):
+        if not isinstance(cluster, Engine | None):
             raise BadInput(f"cluster must be Slurm(...), not {cluster!r}.")
-        cluster = cluster or COMMAND_LINE_CLUSTER.get()
-        if not cluster and (cores_per_run or 1) > (cores := make_scheduler(num_cores, ()).num_cores):
-            raise BadInput(
-                f"cores_per_run is {cores_per_run}, but there are only {cores} cores for that many ranks. "
-                "Lower it, or raise num_cores."
-            )
         check_writable(self.log_dir)
 
         self.tasks, self.num_cores, self.cores_per_run = [], num_cores, cores_per_run
         self.in_process, self.cluster = in_process, cluster
+        self.engine = choose_engine(cluster, num_cores, in_process)
         self._limits = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
         self._planner = Planner(overrides, self.name, defaults, depends_on, callbacks)
         with self._planner.hiding_secrets(param_grid):
@@ -115,7 +101,7 @@ class Model:
         with ExitStack() as stack:
             for code in {variant.code for variant in variants} if self.in_process else ():
                 stack.enter_context(Watch(code, None, Present()).watching())  # for what it loads and runs then reuse
-            facts = probe(variants, None if self.cluster else self.num_cores, self.in_process)
+            facts = probe(variants, self.engine.cores_here, self.in_process)
         for name in sorted({name for variant in variants for name in variant.unreadable}):
             warnings.warn(
                 f"The state of {name} can't be read, so runs that reach it are never skipped or resumed after another "
@@ -141,34 +127,26 @@ class Model:
                 limits["memory"] = variant.settings.memory(facts[variant].observation_bytes, facts[variant].stack)
             tasks.append(RunTask(variant, seed, self.log_dir, locator, ranks[variant], git, **limits))
             tasks[-1].cluster = self.cluster
-        if not self.cluster:
-            make_scheduler(self.num_cores, unfinished(tasks), self.in_process)
+        self.engine.check(tasks)
         return tasks
 
     def fit(self, quiet: bool = False) -> "Results":
         """Run what is not finished. If runs failed, raise RunsFailed once all others have ended."""
         return self._run(self._compiled(), quiet)
 
-    def _execute(self, tasks: list[RunTask], quiet: bool) -> str | None:
-        if self.cluster:
-            return run_on_cluster(tasks, self.cluster, quiet)
-        return run_sweep(tasks, self.num_cores, self.in_process, quiet)
-
     def _run(self, tasks: list[RunTask], quiet: bool) -> "Results":
-        if failures := self._execute(tasks, quiet):
+        if failures := self.engine.run(tasks, quiet):
             raise RunsFailed(failures, self._load(tasks))
         return self._load(tasks)
 
     def submit(self) -> list[str]:
         """Hand what is not finished to the cluster, and return the jobs' ids at once."""
         tasks = self._compiled()
-        if not self.cluster:
-            raise BadInput("submit() needs compile(..., cluster=Slurm(...)). On this machine, use fit().")
-        return submit(tasks, self.cluster)
+        return self.engine.detach(tasks)
 
     def cancel(self) -> int:
         """Cancel the log folder's cluster jobs, and return how many there were."""
-        return cancel(self.log_dir)
+        return cancel_jobs(self.log_dir)
 
     def search(
         self,
@@ -199,7 +177,7 @@ class Model:
             return [tasks[first : first + len(seeds)] for first in range(0, len(tasks), len(seeds))]
 
         halving = Halving(
-            space, make_tasks, lambda tasks: self._execute(tasks, quiet), sampler, rungs, reduction, self.seed
+            space, make_tasks, lambda tasks: self.engine.run(tasks, quiet), sampler, rungs, reduction, self.seed
         )
         ranked = halving.search(whole_number("trials", trials, 1))
         table = DataFrame([trial.point | {"rung": len(trial.values), "value": trial.values[-1]} for trial in ranked])
@@ -240,7 +218,7 @@ class Model:
 
     def eval(self, episodes: int | None = None, **options: Any) -> "DataFrame":
         """Score every finished policy again, with a row per episode. The runs' own scores stay."""
-        from benchsuite.sweep.playback import Saved, play_back
+        from benchsuite.playback import Saved, play_back
 
         return play_back([Saved.of_task(task) for task in self._trained()], episodes, **options)
 
@@ -248,7 +226,7 @@ class Model:
         self, run: int | None = None, episodes: int | None = None, video: str | Path | None = None, **options: Any
     ) -> "DataFrame":
         """Show the best run, or `tasks[run]`, in a window, or record it to `video`."""
-        from benchsuite.sweep.playback import Saved, play_back
+        from benchsuite.playback import Saved, play_back
 
         task = (
             max(self._trained(), key=lambda task: task.run.recorded_status()["score"])
@@ -269,15 +247,10 @@ class Model:
 
     def summary(self) -> None:
         """Print the plan and its state and, for a cluster, an estimate of its cost."""
-        print(describe(self._compiled(), self.num_cores, self.cluster))
+        tasks = self._compiled()
+        print(self.engine.describe(tasks))
 
     def _compiled(self) -> list[RunTask]:
         if not self.tasks:
             raise BadInput("Call compile() first, as in Model(alg, env).compile().fit().")
         return self.tasks
-
-
-def describe(tasks: Iterable[Task], num_cores: int | None, cluster: Slurm | None) -> str:
-    if cluster:
-        return f"{describe_plan(tasks, count(cluster.nodes, 'Slurm node'))}\n{describe_cost(runs_of(tasks))}"
-    return describe_plan(tasks, count(make_scheduler(num_cores, ()).num_cores, "core"))

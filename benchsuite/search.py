@@ -13,7 +13,7 @@ from benchsuite.analysis.failure import RunsFailed
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.plan import whole_number
 from benchsuite.runs.progress import read_rows
-from benchsuite.sweep import RunTask
+from benchsuite.worklist import RunTask
 
 if TYPE_CHECKING:
     from pandas import DataFrame

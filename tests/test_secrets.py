@@ -13,7 +13,7 @@ from support import fit_here
 from toys import Crash
 
 from benchsuite import BadInput, Callback, Model, RunsFailed, load_policy, load_results
-from benchsuite.cluster import payload
+from benchsuite.engines.slurm import payload
 from benchsuite.runs.secrets import redacted, scrub, secrets_in
 
 KEY = "sk-Zx81hQ"

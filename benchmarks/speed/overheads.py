@@ -21,7 +21,7 @@ import psutil
 from benchsuite import Model, Scheduler, Task, load_results
 from benchsuite.runs import provenance
 from benchsuite.scheduling import Observer
-from benchsuite.sweep.running import announce
+from benchsuite.worklist import announce
 
 missed = []
 operations: Counter[str] = Counter()

@@ -48,9 +48,8 @@ Video = Annotated[Path | None, option("--video", help="Record to this .mp4 or .g
 
 
 def use_cluster(slurm: str | None) -> None:
-    from benchsuite.cluster.slurm import Slurm
+    from benchsuite.engines import COMMAND_LINE_CLUSTER, Slurm
     from benchsuite.experiment.trees import nest
-    from benchsuite.model import COMMAND_LINE_CLUSTER
 
     assignments = re.split(r",(?=\s*[\w.-]+=)", slurm) if slurm else []
     COMMAND_LINE_CLUSTER.set(None if slurm is None else Slurm.from_values(nest(parse(assignments))))
@@ -60,20 +59,18 @@ def execute(
     tasks: "Sequence[Task]", num_cores: int | None, dry_run: bool, detach: bool, in_process: bool = False
 ) -> None:
     from benchsuite.analysis.loading import load_runs
-    from benchsuite.cluster.submission import run_on_cluster, submit
-    from benchsuite.model import COMMAND_LINE_CLUSTER, describe
-    from benchsuite.sweep import RunTask, run_sweep
+    from benchsuite.engines import choose_engine
+    from benchsuite.worklist import RunTask
 
     runs = [task for task in tasks if isinstance(task, RunTask)]
-    cluster = COMMAND_LINE_CLUSTER.get() or next((task.cluster for task in runs if task.cluster), None)
+    cluster = next((task.cluster for task in runs if task.cluster), None)
+    engine = choose_engine(cluster, num_cores, in_process)
     if dry_run:
-        print(describe(tasks, num_cores, cluster))
+        print(engine.describe(tasks))
     elif detach:
-        if not cluster:
-            raise BadInput("--detach needs --slurm.")
-        submit(tasks, cluster)
+        engine.detach(tasks)
     else:
-        failures = run_on_cluster(tasks, cluster) if cluster else run_sweep(tasks, num_cores, in_process)
+        failures = engine.run(tasks)
         if runs:
             print(f"\n{load_runs(dict.fromkeys(task.run.path for task in runs))}")
         if failures:
@@ -131,10 +128,10 @@ def run(
     detach: Detach = False,
 ) -> None:
     """Run a create_tasks script or experiment files. Run it again to resume."""
-    from benchsuite.cluster.slurm import Slurm
+    from benchsuite.cli.scripts import tasks_of
+    from benchsuite.engines import Slurm
     from benchsuite.experiment.file import read_experiment
     from benchsuite.model import Model
-    from benchsuite.sweep.scripts import tasks_of
 
     use_cluster(slurm)
     values = parse([*(assignments or ()), *([f"total_steps={total_steps}"] if total_steps else [])])
@@ -157,11 +154,11 @@ for command in (reading.status, reading.compare, reading.plot, reading.table, re
 @app.command()
 def cancel(folder: Annotated[Path, typer.Argument(help="The log folder.", metavar="DIR")]) -> None:
     """Cancel a log folder's Slurm jobs. Their runs resume when they are submitted again."""
-    from benchsuite.cluster import submission
+    from benchsuite.engines import CLUSTERS, cancel_jobs
 
-    if not (folder / submission.FOLDER).is_dir():
-        raise BadInput(f"Nothing was submitted to Slurm from {folder}.")
-    print(f"Cancelled {submission.cancel(folder)} jobs.")
+    if all(cluster.jobs(folder) is None for cluster in CLUSTERS):
+        raise BadInput(f"Nothing was submitted to Slurm from {folder}, or this machine can't reach that cluster.")
+    print(f"Cancelled {cancel_jobs(folder)} jobs.")
 
 
 def replay(
@@ -176,7 +173,7 @@ def replay(
     trajectories: Trajectories = None,
     video: Video = None,
 ) -> None:
-    from benchsuite.sweep.playback import Saved, play_back
+    from benchsuite.playback import Saved, play_back
 
     sys.path.append(str(Path.cwd()))
     playing = context.info_name == "play"

@@ -1,6 +1,5 @@
 """The commands that read results."""
 
-import shutil
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -23,14 +22,16 @@ KINDS = "curves, iqm, intervals, aggregate, profiles, distributions, heatmap, ef
 def status(selection: Selection, output: TableFile = None) -> None:
     """Show scores so far, and the runs that are not done."""
     from benchsuite.analysis.status import describe_status
+    from benchsuite.engines import CLUSTERS
 
     results = selection.results()
     print(describe_status(results))
-    for folder in (folder for folder in selection.folders if (folder / ".slurm").is_dir() and shutil.which("squeue")):
-        from benchsuite.cluster.submission import queued_jobs
-
-        states = Counter(queued_jobs(folder).values())
-        print(f"Slurm jobs: {', '.join(f'{number} {state.lower()}' for state, number in states.items()) or 'none'}")
+    for folder in selection.folders:
+        for cluster in CLUSTERS:
+            jobs = cluster.jobs(folder)
+            if jobs is not None:
+                tally = ", ".join(f"{number} {state.lower()}" for state, number in Counter(jobs.values()).items())
+                print(f"{cluster.__name__} jobs: {tally or 'none'}")
     if output:
         results.table(output)
     if any(item.status == "failed" for item in results.records):

@@ -14,7 +14,7 @@ from benchsuite.envs.installed import is_installed
 from benchsuite.experiment.bytecode import Chain
 
 REPORTERS = ("rich.", "tqdm.", "loguru.", "wandb.", "tensorboard.", "tensorboardX.", "torch.utils.tensorboard.")
-OUTPUTS = ("benchsuite.model", "benchsuite.analysis", "benchsuite.sweep", "benchsuite.search", "matplotlib", "argparse")
+OUTPUTS = (*(f"benchsuite.{part}" for part in ("model", "analysis", "worklist", "search")), "matplotlib", "argparse")
 
 
 def importable(kind: type) -> bool:

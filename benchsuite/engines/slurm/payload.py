@@ -15,7 +15,7 @@ import cloudpickle
 from benchsuite.errors import BadInput
 from benchsuite.runs.files import write_whole
 from benchsuite.runs.secrets import SHORTEST
-from benchsuite.sweep import RunTask
+from benchsuite.worklist import RunTask
 
 VARIABLE = "BENCHSUITE_SECRETS"
 

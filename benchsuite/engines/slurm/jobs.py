@@ -4,11 +4,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchsuite.cluster.payload import load_tasks
-from benchsuite.cluster.stopping import until_time_is_up
+from benchsuite.engines.local import make_scheduler
+from benchsuite.engines.slurm.payload import load_tasks
+from benchsuite.engines.slurm.stopping import until_time_is_up
+from benchsuite.engines.sweep import Sweep
 from benchsuite.runs.claims import Claim, Claimed
 from benchsuite.scheduling import limits
-from benchsuite.sweep.running import Sweep, make_scheduler
 
 
 @dataclass

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchsuite.cluster.payload import load_tasks
-from benchsuite.cluster.stopping import until_time_is_up
+from benchsuite.engines.slurm.payload import load_tasks
+from benchsuite.engines.slurm.stopping import until_time_is_up
 from benchsuite.runs.claims import Claimed
 from benchsuite.runs.files import write_whole
 from benchsuite.scheduling import mpi, worker
 
 STARTED = "All ranks have started."
-RANK = "import sys; from benchsuite.cluster.spanning import be_rank; be_rank(*sys.argv[1:])"
+RANK = "import sys; from benchsuite.engines.slurm.spanning import be_rank; be_rank(*sys.argv[1:])"
 
 
 @dataclass

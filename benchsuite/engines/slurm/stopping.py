@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from benchsuite.cluster.slurm import ask
+from benchsuite.engines.slurm.commands import ask
 
 
 def until_time_is_up(work: Callable[[], Any], is_useful: Callable[[], bool]) -> bool:

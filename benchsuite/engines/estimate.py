@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from benchsuite.engines.local import make_scheduler
 from benchsuite.experiment.settings import AlgorithmSettings, OffPolicySettings
 from benchsuite.runs.progress import read_rows
-from benchsuite.sweep import Locator, RunTask
-from benchsuite.sweep.display import count
-from benchsuite.sweep.running import make_scheduler, unfinished
+from benchsuite.worklist import Locator, RunTask, unfinished
+from benchsuite.worklist.words import count
 
 TRIAL = {
     "max_wall_time": 2.0,

@@ -15,14 +15,11 @@ from rich.text import Text
 
 from benchsuite.errors import last_line
 from benchsuite.scheduling import Observer, Outcome, Task
-from benchsuite.sweep.tasks import RunTask
+from benchsuite.worklist.tasks import RunTask
+from benchsuite.worklist.words import count
 
 PLAIN_INTERVAL = 30.0
 MOST_ROWS = 24
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass

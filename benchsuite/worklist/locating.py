@@ -15,7 +15,7 @@ from benchsuite.experiment.inputs import Present
 from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import QUEUED, RunDirectory, hash_of, seed_folders
 from benchsuite.runs.ledgers import read_aliases, read_renewals
-from benchsuite.sweep import adoption
+from benchsuite.worklist import adoption
 
 
 class Locator:

@@ -10,10 +10,10 @@ from typing import Any
 
 import cloudpickle
 
+from benchsuite.engines.local import make_scheduler
 from benchsuite.envs.installed import SCRIPT_MODULE
 from benchsuite.errors import BadInput
 from benchsuite.scheduling import Task
-from benchsuite.sweep.running import make_scheduler
 
 OPTIONS = {
     "alg": "--alg",

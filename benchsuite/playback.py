@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from benchsuite.analysis.tables import output_path
+from benchsuite.engines.local import make_scheduler
 from benchsuite.envs.source import export_registry, resolve_env
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.algorithms import AlgorithmSource
@@ -24,8 +25,7 @@ from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
 from benchsuite.runs.secrets import HIDDEN
 from benchsuite.scheduling import Deferred, Task
-from benchsuite.sweep.running import make_scheduler
-from benchsuite.sweep.tasks import RunTask
+from benchsuite.worklist.tasks import RunTask
 
 EVALUATION = AlgorithmSource("an evaluation", None, RunSettings)
 

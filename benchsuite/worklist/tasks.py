@@ -3,19 +3,21 @@
 import math
 import os
 import tempfile
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from benchsuite.errors import BadInput
 from benchsuite.experiment.inputs import MADE_OTHERWISE
 from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.scheduling import Deferred, Outcome, Task, TryLater
-from benchsuite.sweep.locating import Locator
+from benchsuite.worklist.locating import Locator
 
 ENTRY = Deferred("benchsuite.training.run:make_run")
 PRELOAD = ("benchsuite.training.run", "benchsuite.algorithms")
+AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 class RunTask(Task):
@@ -80,6 +82,20 @@ class RunTask(Task):
         return int(
             settings.epochs * settings.epoch_steps if hasattr(type(settings), "epochs") else settings.total_steps
         )
+
+
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """Several models may ask for the same run."""
+    keyed: dict[Any, Task] = {}
+    for task in tasks:
+        keyed.setdefault((task.log_dir, task.variant.hash, task.seed) if isinstance(task, RunTask) else id(task), task)
+    return list(keyed.values())
+
+
+def unfinished(tasks: Iterable[AnyTask]) -> list[AnyTask]:
+    """Runs that failed before go last, so that they can't hold up the others again."""
+    left = [task for task in tasks if not (isinstance(task, RunTask) and task.is_settled(task.recorded))]
+    return sorted(left, key=lambda task: isinstance(task, RunTask) and task.recorded["status"] == "failed")
 
 
 def check_writable(log_dir: Path) -> None:

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from benchsuite.scheduling import Task
-from benchsuite.sweep.display import count
-from benchsuite.sweep.locating import Locator
-from benchsuite.sweep.running import distinct
-from benchsuite.sweep.tasks import RunTask
+from benchsuite.worklist.locating import Locator
+from benchsuite.worklist.tasks import RunTask, distinct
+from benchsuite.worklist.words import count
 
 MOST_LINES = 30
 

@@ -1,21 +1,28 @@
-"""What to ask Slurm for, and Slurm's own commands."""
+"""The Slurm engine, and what it asks Slurm for."""
 
 import math
 import re
 import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
+from benchsuite.engines.engine import Engine
+from benchsuite.engines.estimate import describe_cost
+from benchsuite.engines.slurm.commands import FOLDER, ask, queued_jobs
+from benchsuite.engines.slurm.following import follow
+from benchsuite.engines.slurm.submission import submit
 from benchsuite.errors import BadInput, suggest
+from benchsuite.scheduling import Task
+from benchsuite.worklist import RunTask, describe_plan, distinct
+from benchsuite.worklist.words import count
 
-WARNING_SECONDS = 30  # Slurm may warn up to a minute earlier than asked
 SHORTEST_MINUTES = 3
 
 
 @dataclass(frozen=True)
-class Slurm:
+class Slurm(Engine):
     """`nodes` jobs, each of which takes `cores` of one node (by default all) for `time`, and is requeued as often as
     needed.
     """
@@ -92,11 +99,35 @@ class Slurm:
             )
         return min(counts)
 
+    def check(self, tasks: Sequence[Task]) -> None:
+        if any(task.gpu for task in runs_of(tasks)) and not self.gpus:
+            raise BadInput("device is cuda, so ask for GPUs with Slurm(gpus=...).")
 
-def ask(*command: str) -> str:
-    if not shutil.which(command[0]):
-        raise BadInput(f"{command[0]} was not found. Use Slurm from a cluster's login node.")
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        raise BadInput(f"{command[0]} failed: {result.stderr.strip()}")
-    return result.stdout
+    def describe(self, tasks: Sequence[Task]) -> str:
+        return f"{describe_plan(tasks, count(self.nodes, 'Slurm node'))}\n{describe_cost(runs_of(tasks))}"
+
+    def submit(self, tasks: Sequence[Task], quiet: bool = False) -> list[str]:
+        self.check(tasks)
+        return submit(runs_of(tasks), self, quiet)
+
+    def wait(self, tasks: Sequence[Task], jobs: Sequence[str], quiet: bool = False) -> str | None:
+        return follow(runs_of(tasks), jobs, quiet)
+
+    @classmethod
+    def jobs(cls, log_dir: Path) -> dict[str, str] | None:
+        was_used = (log_dir / FOLDER).is_dir()
+        return queued_jobs(log_dir) if was_used and shutil.which("squeue") else None
+
+    @classmethod
+    def cancel(cls, log_dir: Path) -> int:
+        ids = list(queued_jobs(log_dir))
+        if ids:
+            ask("scancel", *ids)
+        return len(ids)
+
+
+def runs_of(tasks: Iterable[Task]) -> list[RunTask]:
+    tasks = distinct(tasks)
+    if len(runs := [task for task in tasks if isinstance(task, RunTask)]) < len(tasks):
+        raise BadInput("Only a Model's tasks can run on Slurm, because jobs share the work through run folders.")
+    return runs

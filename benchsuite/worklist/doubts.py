@@ -9,8 +9,8 @@ from typing import Any
 from benchsuite.experiment.mentions import mentioned_files
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Code, Variant
-from benchsuite.sweep.display import count
-from benchsuite.sweep.tasks import RunTask
+from benchsuite.worklist.tasks import RunTask
+from benchsuite.worklist.words import count
 
 PART_LENGTH = 6
 
