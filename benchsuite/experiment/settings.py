@@ -120,6 +120,11 @@ class AlgorithmSettings(RunSettings):
         return -(-self.total_steps // self.epoch_steps)
 
     @property
+    def follows_budget(self) -> bool:
+        """Whether anything that is learned depends on `total_steps`. If not, a longer run can continue a shorter."""
+        return any(isinstance(value, Network) and value.anneal_lr for _, value in self)
+
+    @property
     def sequence_length(self) -> int:
         recurrent = getattr(self, "recurrent", None)
         return int(recurrent.sequence_length) if recurrent and recurrent.cell else 1
@@ -184,6 +189,10 @@ class OnPolicySettings(AlgorithmSettings):
     @property
     def epoch_steps(self) -> int:
         return round_up(self.steps_per_epoch, self.update_steps)
+
+    @property
+    def follows_budget(self) -> bool:
+        return super().follows_budget or self.noise == "annealed"
 
     def memory(self, observation_bytes: int, stack: int) -> int:
         return 4 * self.update_steps * observation_bytes
@@ -286,6 +295,10 @@ class DQNSettings(OffPolicySettings):
     atoms: Annotated[Count, Field(ge=2)] = Field(51, description="Of that distribution.")
     value_range: tuple[Number, Number] = Field((-10.0, 10.0), description="Its lowest and highest discounted return.")
     rescale_values: bool = Field(False, description="Learn values on a square-root scale.")
+
+    @property
+    def follows_budget(self) -> bool:
+        return True  # exploration falls over a share of the run
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
