@@ -15,7 +15,7 @@ CHUNK = 32_768  # bytes
 SETTINGS_START = b'\n "settings": {\n'  # as `write_json` indents them
 SETTINGS_END = b"\n }"
 # A setting of the same class, the later setting, and the value that earlier runs had in effect.
-LATER_SETTINGS = (
+LATER_SETTINGS: tuple[tuple[str, str, Any], ...] = (
     ("eval_env_kwargs", "wrappers", []),
     ("eval_every", "eval_sample", False),
     ("init_from", "init_critics", True),
