@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from benchsuite.analysis.failure import RunsFailed
-from benchsuite.errors import BadInput, last_line
+from benchsuite.errors import BadInput
 from benchsuite.experiment.plan import whole_number
 from benchsuite.runs.progress import read_rows
 from benchsuite.worklist import RunTask
@@ -194,7 +194,7 @@ def value_of(task: RunTask) -> float:
     status = task.run.recorded_status()
     rows = read_rows(task.run.progress_file)[: task.pause_at]
     if status["status"] != "done" and (task.pause_at is None or len(rows) < task.pause_at):
-        if status["status"] == "failed" and "NotFinite" in last_line(status["error"]):
+        if task.run.has_diverged():
             return -math.inf
         # Anything else may not happen again, and the outcome must not depend on it.
         raise RunsFailed(

@@ -9,7 +9,7 @@ from benchsuite.scheduling import Outcome
 GIVE_UP_AFTER = 4
 
 
-def kind_of(error: str) -> str:
+def gist_of(error: str) -> str:
     """An error's last line, without what differs between runs of one fault."""
     return re.sub(r"'/[^']*'|0x[0-9a-f]+", "", last_line(error))
 
@@ -19,7 +19,7 @@ def describe_failures(outcomes: list[Outcome], total: int) -> str | None:
     kinds = defaultdict(list)
     for outcome in outcomes:
         if outcome.error:
-            kinds[re.sub(r"\d+", "", kind_of(outcome.error))].append(outcome)
+            kinds[re.sub(r"\d+", "", gist_of(outcome.error))].append(outcome)
     if not kinds:
         return None
     failed, skipped = sum(map(len, kinds.values())), sum(outcome.status == "stopped" for outcome in outcomes)

@@ -1,16 +1,20 @@
 """Follow one machine's scheduler through a sweep, and record what a dead worker could not."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from benchsuite.engines.display import Display
-from benchsuite.engines.failures import GIVE_UP_AFTER, kind_of
+from benchsuite.engines.failures import GIVE_UP_AFTER, gist_of
+from benchsuite.errors import NotFinite
 from benchsuite.runs.claims import Claimed
 from benchsuite.runs.secrets import scrub, scrub_file
 from benchsuite.scheduling import Outcome, Scheduler, Task
 from benchsuite.worklist import RunTask
+
+DYING_SECONDS = 2.0  # for which a killed rank may outlast its launcher, and hold its claim
 
 
 class Sweep(Display):
@@ -44,16 +48,27 @@ class Sweep(Display):
         if outcome.attempts:
             outcome.error = _without_secrets(task, outcome.error)
         if isinstance(task, RunTask) and outcome.status != "done" and outcome.attempts:
-            with suppress(Claimed, OSError), task.run.claim():  # if it is claimed, another sweep has taken over
-                recorded = task.run.recorded_status()["status"]
-                if recorded != "done" and (outcome.error or recorded == "running"):
-                    task.run.end_attempt(outcome.status, error=outcome.error)
+            _record(task, outcome)
         errors = self.first_errors[_family(task)]
         # Settings that diverge say nothing about the others.
-        errors.append(kind_of(outcome.error) if outcome.error and " loss is not finite" not in outcome.error else None)
+        diverged = outcome.error and isinstance(task, RunTask) and task.run.has_diverged()
+        errors.append(gist_of(outcome.error) if outcome.error and not diverged else None)
         if len(errors) == GIVE_UP_AFTER and errors[0] and len(set(errors)) == 1:
             self.scheduler.cancel(other for other in self.todo if _family(other) == _family(task))
         super().ended(task, outcome)
+
+
+def _record(task: RunTask, outcome: Outcome) -> None:
+    deadline = time.monotonic() + DYING_SECONDS
+    with suppress(Claimed, OSError):  # if it stays claimed, another sweep has taken over
+        while task.ranks > 1 and task.run.is_claimed() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        with task.run.claim():
+            recorded = task.run.recorded_status()["status"]
+            if recorded != "done" and outcome.error:
+                task.run.end_in_failure(outcome.error, diverged=outcome.ended_by(NotFinite))
+            elif recorded == "running":
+                task.run.end_attempt(outcome.status, error=None)
 
 
 def _without_secrets(task: Task, error: str | None) -> str | None:

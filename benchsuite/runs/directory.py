@@ -101,7 +101,10 @@ class RunDirectory:
 
     def update_status(self, **changes: Any) -> None:
         self.check_claim()
-        write_json(self.status_file, self.recorded_status() | changes, durable=changes.get("status") == "done")
+        status = self.recorded_status() | changes
+        if status["status"] != "failed":
+            status.pop("failure", None)
+        write_json(self.status_file, status, durable=changes.get("status") == "done")
 
     def add_note(self, note: str) -> None:
         """Record a sentence that whoever reads this run's results is warned with."""
@@ -132,6 +135,14 @@ class RunDirectory:
         for attempt in history[-1:]:
             attempt.setdefault("ended", time.time())
         self.update_status(status=status, history=history, **details)
+
+    def end_in_failure(self, error: str, diverged: bool = False) -> None:
+        self.end_attempt("failed", error=error, failure="diverged" if diverged else "error")
+
+    def has_diverged(self) -> bool:
+        """Whether it failed by a NaN or an infinity, which another attempt would meet again."""
+        status = self.recorded_status()
+        return bool(status["status"] == "failed" and status.get("failure") == "diverged")
 
     @contextmanager
     def claim(self) -> Iterator[None]:

@@ -104,7 +104,7 @@ def join(ranks: int) -> Any:
     return world
 
 
-def is_error(error: Exception) -> bool:
+def is_error(error: BaseException) -> bool:
     """Whether MPI raised it. To import MPI here would start it."""
     library = sys.modules.get("mpi4py.MPI")
     return library is not None and isinstance(error, library.Exception)

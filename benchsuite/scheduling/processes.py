@@ -50,15 +50,16 @@ class Attempt:
     finished: set[int | None] = field(default_factory=set)
     ending: str | None = None  # done, failed, died, stopped or later
     detail: Any = None  # the pickled value, or the error
+    raised: tuple[str, ...] = ()  # as in Outcome
     peak_memory: int = 0  # of one rank
 
     @property
     def is_starting_mpi(self) -> bool:
         return self.task.ranks > 1 and self.joined < self.task.ranks
 
-    def end(self, ending: str, detail: Any, within: float) -> None:
+    def end(self, ending: str, detail: Any, within: float, raised: tuple[str, ...] = ()) -> None:
         if self.ending is None or (ending == "done" and self.ending == "stopped"):
-            self.ending, self.detail = ending, detail
+            self.ending, self.detail, self.raised = ending, detail, raised
         self.kill_at = min(self.kill_at, time.monotonic() + within)
 
     def interrupt(self, ending: str, detail: str | None) -> None:
@@ -216,14 +217,14 @@ class Processes:
             elif rank not in attempt.finished:
                 who = "A rank that was starting MPI" if rank is None else f"Rank {rank}"
                 attempt.end(*describe_exit(who, detail[0]), 0)
-        elif event == "done":
+        elif detail.kind == "done":
             attempt.finished.add(rank)
-            attempt.payload = detail if rank == 0 else attempt.payload  # every rank has its task by now
+            attempt.payload = detail.detail if rank == 0 else attempt.payload  # every rank has its task by now
             if len(attempt.finished) == attempt.task.ranks:
                 attempt.end("done", attempt.payload, EXIT_GRACE)
         else:  # the other ranks may be waiting for this one, so they are killed at once
             prefix = f"On rank {rank}:\n" if attempt.task.ranks > 1 and rank is not None else ""
-            attempt.end(event, detail and prefix + detail, 0)
+            attempt.end(detail.kind, detail.detail and prefix + detail.detail, 0, detail.raised)
         return None
 
     def _hang_up(self, connection: Connection, attempt: Attempt | None) -> None:

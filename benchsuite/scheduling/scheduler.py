@@ -133,14 +133,14 @@ class _Session:
                     pool.give_back(attempt.cores)
                     self.gpus.subtract([attempt.gpu] if attempt.gpu else [])
                     self.rank_memory = max(self.rank_memory, attempt.peak_memory)
-                    ending, detail = attempt.ending, attempt.detail
+                    ending, detail, raised = attempt.ending, attempt.detail, attempt.raised
                     if ending in ("died", "stopped"):  # the signal that stops a sweep may reach its workers first
                         ending, detail = (
                             ("stopped", None) if stopping() else ("died", detail or "The task was stopped by a signal.")
                         )
                     if ending == "done":
-                        ending, detail = worker.attempt(partial(pickle.loads, detail))
-                    self.conclude(self.running.pop(attempt), str(ending), detail)
+                        ending, detail, raised = worker.attempt(partial(pickle.loads, detail))
+                    self.conclude(self.running.pop(attempt), str(ending), detail, raised)
 
     def run_here(self) -> None:
         while self.delayed or any(self.queues.values()):
@@ -153,10 +153,10 @@ class _Session:
             self.observer.started(task, ())
             worker.listener = partial(self.progressed, task)
             try:
-                ending, detail = worker.attempt(partial(task.target_function, **task.kwargs))
+                ending, detail, raised = worker.attempt(partial(task.target_function, **task.kwargs))
             finally:
                 worker.listener = None
-            self.conclude(index, ending, detail)
+            self.conclude(index, ending, detail, raised)
 
     def progressed(self, task: Task, progress: dict[str, Any]) -> None:
         if progress:  # without any, it was only a sign of life
@@ -200,7 +200,7 @@ class _Session:
         task = self.tasks[index]
         if self.settled_by_look(index):
             return None
-        ending, payload = worker.attempt(lambda: cloudpickle.dumps((task.target_function, dict(task.kwargs))))
+        ending, payload, _ = worker.attempt(lambda: cloudpickle.dumps((task.target_function, dict(task.kwargs))))
         if ending != "done":
             return self.conclude(index, "failed", f"The task can't be sent to a worker.\n{payload}")
         attempt = Attempt(task, pool.take(task.ranks), payload)
@@ -211,7 +211,7 @@ class _Session:
         processes.start(attempt)
         return self.observer.started(task, attempt.cores)
 
-    def conclude(self, index: int, ending: str, detail: Any) -> None:
+    def conclude(self, index: int, ending: str, detail: Any, raised: tuple[str, ...] = ()) -> None:
         task, outcome = self.tasks[index], self.outcomes[index]
         if ending == "later":
             heapq.heappush(self.delayed, (time.monotonic() + max(1, len(self.delayed) / LOOKS_PER_SECOND), index))
@@ -223,7 +223,7 @@ class _Session:
         if ending == "done":
             outcome.status, outcome.value = "done", detail
         elif ending != "stopped":
-            outcome.status, outcome.error = "failed", detail
+            outcome.status, outcome.error, outcome.raised = "failed", detail, raised
         return self.observer.ended(task, outcome)
 
 

@@ -60,6 +60,25 @@ class Outcome:
     error: str | None = None
     cores: tuple[int, ...] = ()
     attempts: int = 0
+    raised: tuple[str, ...] = ()
+    """If an exception ended it, the full names of its class and of that class's bases."""
+
+    def ended_by(self, kind: type[BaseException]) -> bool:
+        """Whether the task raised such an exception."""
+        return full_name(kind) in self.raised
+
+
+def full_name(kind: type) -> str:
+    """Classes go by name between processes, since the scheduler's may be unable to import them."""
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class Retold(Exception):
+    """A task raises this in place of `error`, to choose the text that is passed on. It counts as that error."""
+
+    def __init__(self, error: BaseException, text: str) -> None:
+        super().__init__(text)
+        self.error = error
 
 
 class TryLater(Exception):

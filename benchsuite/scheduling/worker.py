@@ -11,12 +11,12 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle
 
 from benchsuite.scheduling import mpi
-from benchsuite.scheduling.task import TryLater
+from benchsuite.scheduling.task import Retold, TryLater, full_name
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
@@ -53,18 +53,32 @@ def redirect_output(path: str | None) -> None:
             os.dup2(file.fileno(), 2)
 
 
-def attempt(function: Callable[[], Any]) -> tuple[str, Any]:
-    """Call a function, and return how it ended with its value or its error as text."""
+class Ending(NamedTuple):
+    kind: str  # done, failed, died, stopped or later
+    detail: Any = None  # the value, or the error as text
+    raised: tuple[str, ...] = ()  # as in Outcome
+
+
+def attempt(function: Callable[[], Any]) -> Ending:
+    """Call a function, and return how it ended."""
     try:
-        return "done", function()
+        return Ending("done", function())
     except TryLater:
-        return "later", None
-    except SystemExit as error:
-        return "failed", f"{traceback.format_exc()}The task called exit({error.code!r}) instead of returning."
-    except Exception as error:
-        # A rank may notice that another was killed before the scheduler does.
-        died = isinstance(error, MemoryError) or mpi.is_error(error)
-        return "died" if died else "failed", traceback.format_exc()
+        return Ending("later")
+    except (Exception, SystemExit) as error:
+        return ending_by(error)
+
+
+def ending_by(error: BaseException) -> Ending:
+    text = "".join(traceback.format_exception(error))
+    if isinstance(error, Retold):
+        text = str(error)
+        error = error.error
+    elif isinstance(error, SystemExit):
+        text += f"The task called exit({error.code!r}) instead of returning."
+    # A rank may notice that another was killed before the scheduler does.
+    died = isinstance(error, MemoryError) or mpi.is_error(error)
+    return Ending("died" if died else "failed", text, tuple(map(full_name, type(error).__mro__)))
 
 
 def work(connection: Connection, key: int) -> NoReturn:
@@ -96,14 +110,14 @@ def work(connection: Connection, key: int) -> NoReturn:
     try:
         listener = lambda progress: connection.send(("progress", progress))  # noqa: E731
         try:
-            ending, detail = attempt(run)
+            ending = attempt(run)
         except KeyboardInterrupt:
-            ending, detail = "stopped", None
+            ending = Ending("stopped")
         with suppress(OSError, ValueError):  # a full disk must not hide the ending
             sys.stdout.flush()
         LIBC.fflush(None)
-        connection.send((ending, detail))
-        if ranks > 1 and ending == "done":
+        connection.send(("ended", ending))
+        if ranks > 1 and ending.kind == "done":
             sys.modules["mpi4py.MPI"].Finalize()
     finally:
         os._exit(0)

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
@@ -26,11 +26,13 @@ from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.runs.files import write_json, write_whole
 from benchsuite.runs.progress import to_csv
 from benchsuite.runs.secrets import environment_secrets, scrub, scrub_file
-from benchsuite.scheduling import TryLater
+from benchsuite.scheduling import Retold, TryLater
 from benchsuite.scheduling.limits import allowed_cpus
 from benchsuite.training.evaluation import columns_of, mean_return
 from benchsuite.training.function import call_function
 from benchsuite.training.loop import Ending, Trainer
+
+UNRECORDED = (OSError, RuntimeError)  # on another rank, a full disk or a lost claim; then the sweep records it
 
 provenance.machine()  # once, before workers are forked
 
@@ -107,12 +109,16 @@ def ending_recorded(run: RunDirectory, variant: Variant, leads: bool) -> Iterato
         finally:
             secrets |= environment_secrets()  # the run may have loaded more, as from a .env file
     except BaseException as error:
-        text, stopped = traceback.format_exc(), isinstance(error, KeyboardInterrupt)
+        if isinstance(error, KeyboardInterrupt):
+            with suppress(*UNRECORDED):
+                run.end_attempt("stopped", error=None)
+            raise
+        text = traceback.format_exc()
         clean = scrub(text, secrets)
-        with suppress(OSError, RuntimeError):  # another rank, a full disk or a lost claim: the sweep records it
-            run.end_attempt("stopped" if stopped else "failed", error=None if stopped else clean)
-        if clean != text and not stopped:
-            raise RuntimeError(f"The run failed.\n{clean.rstrip()}") from None
+        with suppress(*UNRECORDED):
+            run.end_in_failure(clean, diverged=isinstance(error, NotFinite))
+        if clean != text:
+            raise Retold(error, clean) from None
         raise
     finally:
         if secrets:

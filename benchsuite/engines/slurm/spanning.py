@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-import traceback
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,9 +16,11 @@ from typing import Any
 
 from benchsuite.engines.slurm.payload import load_tasks
 from benchsuite.engines.slurm.stopping import until_time_is_up
+from benchsuite.errors import NotFinite
 from benchsuite.runs.claims import Claimed
-from benchsuite.runs.files import write_whole
+from benchsuite.runs.files import read_json, write_json
 from benchsuite.scheduling import mpi, worker
+from benchsuite.scheduling.task import full_name
 
 STARTED = "All ranks have started."
 RANK = "import sys; from benchsuite.engines.slurm.spanning import be_rank; be_rank(*sys.argv[1:])"
@@ -49,10 +50,11 @@ class SpanningJob:
             if status["status"] == "done":
                 return
             was_stopped = status["status"] == "stopped" and status["attempts"] > earlier_attempts
-            if error_file.exists():  # rank 0 may have recorded only what followed from it
-                run.end_attempt("failed", error=error_file.read_text())
+            first = read_json(error_file)
+            if first:  # rank 0 may have recorded only what followed from it
+                run.end_in_failure(first["error"], first["diverged"])
             elif not was_stopped:
-                run.end_attempt("failed", error=error)
+                run.end_in_failure(error)
         sys.exit(error)
 
     def launch(self, index: int, log: Path, error_file: Path) -> str | None:
@@ -107,9 +109,11 @@ def be_rank(payload: str, index: str, error_file: str, *search_path: str) -> Non
             run()
         elif not until_time_is_up(run, lambda: bool(reports)):
             os._exit(1)
-    except BaseException:
-        error = f"On rank {os.environ['SLURM_PROCID']}:\n{traceback.format_exc()}"
+    except BaseException as error:
+        ending = worker.ending_by(error)
+        text = f"On rank {os.environ['SLURM_PROCID']}:\n{ending.detail}"
         with suppress(OSError):
-            print(error, flush=True)
-            write_whole(Path(error_file), error.encode(), replace=False)
+            print(text, flush=True)
+            failure = {"error": text, "diverged": full_name(NotFinite) in ending.raised}
+            write_json(Path(error_file), failure, replace=False)
         os._exit(1)  # an orderly exit would wait for the other ranks
