@@ -82,6 +82,7 @@ class Peer:
     """Raised when a change here changes results, so that older runs are not reused."""
 
     Settings = PeerSettings
+    logs_raw_returns = True
 
     @property
     def __name__(self) -> str:

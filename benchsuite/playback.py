@@ -13,6 +13,7 @@ import pandas as pd
 from benchsuite.analysis.tables import output_path
 from benchsuite.engines.local import make_scheduler
 from benchsuite.envs.source import export_registry, resolve_env
+from benchsuite.envs.wrapping import CODE_DIGEST, STOCK_NAMES, describe_wrappers
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.defaults import validate
@@ -90,9 +91,11 @@ def play_back(
         values = merge(
             {name: value for name, value in saved.settings.items() if name in RunSettings.model_fields}, changes
         )
+        if "wrappers" not in changes:
+            _refuse_unsaved_wrappers(values.get("wrappers", ()))
         settings = validate(EVALUATION, values)
         for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
-            if isinstance(value, str) and (HIDDEN.search(value) or re.search(r"#[0-9a-f]{8}$", value)):
+            if isinstance(value, str) and (HIDDEN.search(value) or CODE_DIGEST.search(value)):
                 raise BadInput(
                     f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
                 )
@@ -131,6 +134,17 @@ def play_back(
         file = _save(saved, task, outcome.value) if save else None
         frames.append(pd.DataFrame(outcome.value).assign(path=str(saved.run), file=file and str(file)))
     return pd.concat(frames, ignore_index=True)
+
+
+def _refuse_unsaved_wrappers(wrappers: Any) -> None:
+    """From a config, only Gymnasium's own wrappers with plain arguments are made. No module that it names is loaded."""
+    recorded = [entry for entry in wrappers if not callable(entry)]
+    for label in describe_wrappers(recorded):
+        if label.partition("(")[0] not in STOCK_NAMES or HIDDEN.search(label) or CODE_DIGEST.search(label):
+            raise BadInput(
+                f"config.json does not hold all of the wrapper {label}. "
+                "Give the wrappers with --set 'wrappers=[module:Name]', or use Model.eval()."
+            )
 
 
 def _save(saved: Saved, task: Task, rows: list[dict[str, Any]]) -> Path | None:

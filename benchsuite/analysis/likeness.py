@@ -1,12 +1,14 @@
 """Make runs look alike where they were made alike, and different where they were not."""
 
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from functools import cache
 from typing import Any
 
 from benchsuite.analysis.groups import split
 from benchsuite.analysis.run import Run
+from benchsuite.envs.wrapping import CODE_DIGEST, STOCK_NAMES, describe_wrappers
 from benchsuite.runs.digests import digest
 from benchsuite.runs.ledgers import read_renewals
 
@@ -17,6 +19,7 @@ FIXED_SETTINGS = {
 }
 """Those of `Variant.fixes` that concern only runs with a certain setting."""
 ALGORITHM_FIXES = {"dueling streams"}  # the others change what a score on the env means
+NAMED_CODE = rf"[^\s(=]+{CODE_DIGEST.pattern}"
 
 
 def tell_apart(runs: list[Run]) -> list[Run]:
@@ -32,7 +35,22 @@ def tell_apart(runs: list[Run]) -> list[Run]:
             _split_hidden(variants)
         _unite_moved_paths([run for run in same_env if "portable" in run.details])
         _split_by_inputs(same_env)
+    _label_wrappers([run for run in runs if "settings_hash" in run.details and run.settings.get("wrappers")])
     return runs
+
+
+def _label_wrappers(runs: list[Run]) -> None:
+    """Each wrapper becomes a label, which shows a digest of its code only if a namesake has other code."""
+    labels = {run: describe_wrappers(run.settings["wrappers"]) for run in runs}
+    names = {name for listed in labels.values() for label in listed for name in re.findall(NAMED_CODE, label)}
+    namesakes = Counter(CODE_DIGEST.sub("", name) for name in (*names, *STOCK_NAMES))
+
+    def shortest(found: re.Match[str]) -> str:
+        name = CODE_DIGEST.sub("", found[0])
+        return name if namesakes[name] == 1 else found[0]
+
+    for run, listed in labels.items():
+        run.settings = run.settings | {"wrappers": [re.sub(NAMED_CODE, shortest, label) for label in listed]}
 
 
 def renew(runs: list[Run]) -> None:

@@ -4,7 +4,6 @@ It reads one log of fits for each algorithm and env, and only where variants hav
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -14,9 +13,8 @@ from typing import Any
 from benchsuite.analysis.groups import split
 from benchsuite.analysis.likeness import renew
 from benchsuite.analysis.run import Run
+from benchsuite.envs.wrapping import CODE_DIGEST
 from benchsuite.runs.ledgers import read_fits
-
-OBJECT_DIGEST = re.compile(r"#[0-9a-f]{8}\b")  # ends a setting that is a class or a function
 
 
 def current_code(runs: list[Run]) -> tuple[list[Run], int]:
@@ -42,7 +40,7 @@ def _family(run: Run) -> Hashable:
     settings = run.details.get("settings_hash")
     if settings is None or run.path.lower().endswith(".zip"):  # a bundle holds what was shown
         return run.key
-    without_code, objects = OBJECT_DIGEST.subn("", repr(run.settings))
+    without_code, objects = CODE_DIGEST.subn("", repr(run.settings))
     return run.env, run.alg, run.name, run.details.get("confirms"), without_code if objects else settings
 
 

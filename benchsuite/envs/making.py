@@ -1,11 +1,16 @@
 """Choose and build the simulator for an env."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from benchsuite.envs.native.batched import NativeSimulator, choose_stepping
+from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import GymnasiumSimulator, Simulator
 from benchsuite.envs.source import EnvSource
+from benchsuite.envs.wrappers import Env
+from benchsuite.envs.wrapping import play_whole_episodes
 
 # By the stock env's entry point. They are named, not imported, because importing pybullet prints a banner.
 FAST_SIMULATORS = {
@@ -23,12 +28,40 @@ FAST_SIMULATORS = {
 def make_simulator(
     source: EnvSource, count: int, kwargs: Mapping[str, Any], time_limit: int | None = None, fast: bool = True
 ) -> Simulator:
-    made = [source.make(kwargs, time_limit) for _ in range(count)]
-    envs = [env for env, _ in made]
-    if len({id(env.unwrapped) for env in envs}) < count:
+    """For training."""
+    make = partial(source.make, kwargs, time_limit)
+    first, limit = make()
+    if not isinstance(first, OneOfVector):
+        return _of_separate_envs(source, _filled(first, make, count), limit, fast)
+    stepping = choose_stepping(first, limit)
+    simulator: Simulator
+    if stepping.is_batched:
+        simulator = NativeSimulator(first, count, limit, stepping.seeds_episodes)
+    else:
+        simulator = GymnasiumSimulator(_filled(first, make, count), limit)
+    simulator.doubts = stepping.doubts
+    return simulator
+
+
+def make_evaluation_simulator(source: EnvSource, count: int, kwargs: Mapping[str, Any], settings: Any) -> Simulator:
+    """Its envs step apart, each episode has its own seed, and episodes end where the task's do."""
+    make = partial(source.make, kwargs, settings.max_episode_steps)
+    first, limit = make()
+    envs = _filled(first, make, count)
+    for env in envs:
+        play_whole_episodes(env, limit or settings.eval_step_limit)
+    return _of_separate_envs(source, envs, limit, settings.fast_envs)
+
+
+def _filled(first: Env, make: Callable[[], tuple[Env, int | None]], count: int) -> list[Env]:
+    return [first, *(make()[0] for _ in range(count - 1))]
+
+
+def _of_separate_envs(source: EnvSource, envs: list[Env], limit: int | None, fast: bool) -> Simulator:
+    if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
     kind: type[Simulator] = GymnasiumSimulator
     plain = source.is_stock and envs[0].render_mode is None
     if fast and plain and source.entry_point in FAST_SIMULATORS:
         kind = resolve_name(FAST_SIMULATORS[source.entry_point])
-    return kind(envs, made[0][1])
+    return kind(envs, limit)

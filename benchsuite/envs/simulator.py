@@ -1,7 +1,7 @@
 """Several envs behind one batched interface. A simulator knows nothing of time limits, seeding or episodes' returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -40,9 +40,29 @@ def numbers_in(info: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if isinstance(value, Real | np.bool_)}
 
 
+class LazyInfos(Sequence[dict[str, Any]]):
+    """A step's `info` for each env, built only if somebody looks."""
+
+    def __init__(self, count: int, build: Callable[[int], dict[str, Any]]) -> None:
+        self._count, self._build = count, build
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, row: Any) -> Any:
+        rows = range(self._count)[row]
+        return self._build(rows) if isinstance(rows, int) else [self._build(item) for item in rows]
+
+
 class Simulator(ABC):
+    steps_apart = True
+    """Whether `step` takes some of the envs. If not, `envs` holds one that stands for all, and is never stepped."""
+    seeds_episodes = True
+    """Whether each reset uses its seed. If not, only the first does, and the first after `seed_anew`."""
+
     def __init__(self, envs: list[Env], time_limit: int | None) -> None:
-        self.envs, self.time_limit = envs, time_limit
+        self.envs, self.count, self.time_limit = envs, len(envs), time_limit
+        self.doubts: list[str] = []  # for the user
         self.observations = observation_layout(envs[0])
         self.actions = ActionLayout(envs[0].action_space)
         self.infos: Sequence[dict[str, Any]] = ()  # of the last step, where envs give any
@@ -54,6 +74,9 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:
         """Step these envs, with actions in the env's own space."""
+
+    def seed_anew(self) -> None:  # noqa: B027
+        """The next reset is of all envs."""
 
     def task_rewards(self, indices: list[int], rewards: NDArray[np.float64]) -> NDArray[np.float64]:
         """What the last step adds to returns, given the `rewards` that it gave to learn from."""
@@ -76,7 +99,7 @@ class GymnasiumSimulator(Simulator):
     def reset(self, indices: list[int], seeds: list[int]) -> NDArray[Any]:
         observations = [self.envs[index].reset(seed=seed)[0] for index, seed in zip(indices, seeds)]
         for index in indices if self.meters else ():
-            self.meters[index].take()  # a wrapper may step the env in its reset
+            self.meters[index].after_reset()
         return self.observations.flatten(observations)
 
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:

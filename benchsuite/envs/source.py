@@ -4,7 +4,7 @@ import dataclasses
 import pickle
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
@@ -18,7 +18,10 @@ from benchsuite.envs.atari import is_preprocessed, make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
 from benchsuite.envs.naming import callable_name
+from benchsuite.envs.native.protocol import VectorMaker, call_for_one, is_vector
+from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.wrappers import Env, ReplacedLimit, inner_time_limits, insert_meter
+from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput, suggest
 
 FAMILIES = {
@@ -34,6 +37,7 @@ FAMILIES = {
 class EnvSource:
     name: str
     maker: EnvSpec | Callable[..., Any]
+    wrappers: tuple[Wrapper, ...] = ()
 
     @property
     def entry_point(self) -> str:
@@ -48,24 +52,27 @@ class EnvSource:
     @property
     def is_stock(self) -> bool:
         """Whether it is an id of a known family, with no wrapper of the user's."""
-        return self.family is not None and not getattr(self.maker, "additional_wrappers", ())
+        return self.family is not None and not self.wrappers and not getattr(self.maker, "additional_wrappers", ())
 
     def with_settings(self, settings: Any) -> "EnvSource":
-        return self
+        return dataclasses.replace(self, wrappers=settings.wrappers)
 
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
+        task, limit = self.make_task(kwargs, time_limit)
+        return wrap(task, limit, self.wrappers), limit
+
+    def make_task(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
+        """The same without `wrappers`."""
         if isinstance(self.maker, EnvSpec) and self.family == "atari" and not is_preprocessed(self.maker):
             env = make_atari(self.maker, kwargs)
         elif isinstance(self.maker, EnvSpec):
             env = gymnasium.make(self.maker, disable_env_checker=True, **kwargs)
         else:
-            env = self.maker(**kwargs)
-        if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")) or hasattr(
-            env, "single_action_space"
-        ):
+            env = _call(self.maker, kwargs)
+        if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
             raise BadInput(
-                f"{self.name} must make one env with reset, step, observation_space and action_space, but it made "
+                f"{self.name} must make an env with reset, step, observation_space and action_space, but it made "
                 f"{env!r}."
             )
         env = env if isinstance(env, gymnasium.Env) else LegacyEnv(env)
@@ -85,6 +92,15 @@ class EnvSource:
     def make_limited(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> Env:
         env, limit = self.make(kwargs, time_limit)
         return TimeLimit(env, limit) if limit else env
+
+
+def _call(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
+    made = call_for_one(function, kwargs)
+    if not is_vector(made):
+        return made
+    with closing(made):
+        maker = VectorMaker(function, kwargs, made)
+    return OneOfVector(maker)
 
 
 def resolve_env(env: Any) -> EnvSource:

@@ -53,7 +53,7 @@ class VectorEnv:
         hold_state: bool = False,
     ) -> None:
         """With `hold_state`, what envs and wrappers hold is saved too. Stock envs need only a replay."""
-        count = len(simulator.envs)
+        count = simulator.count
         self.simulator, self.seed, self.first_env, self.num_envs = simulator, seed, first_env, num_envs or count
         self.everyone = list(range(count))
         self.steps = 0  # of all ranks
@@ -155,7 +155,10 @@ class VectorEnv:
         self.starts = (self.steps - state["lengths"] * self.num_envs).tolist()
         restarted: list[int] = []
         lost: list[str] = []
-        for index in self.everyone:
+        if not self.simulator.steps_apart and not self._replay_together(state["observations"]):
+            self.simulator.seed_anew()
+            restarted = self.everyone
+        for index in self.everyone if self.simulator.steps_apart else ():
             if state.get("held"):
                 is_back = self._restore_held(index, state["held"][index], state["observations"][index], lost)
             elif "own" in state and state["own"][index] is not None:
@@ -191,6 +194,25 @@ class VectorEnv:
         env.np_random.bit_generator.state = generator
         env.load_state_dict(own)
         return True
+
+    def _replay_together(self, expected: NDArray[Any]) -> bool:
+        """For envs that can't step apart: each is reset when its open episode began, and idles until then."""
+        lengths = self.lengths
+        if not self.simulator.seeds_episodes or lengths.max() > len(self.history):
+            return False
+        observations = self._reset(self.everyone)
+        totals = np.zeros(len(lengths))
+        for steps_left in reversed(range(lengths.max())):
+            actions = self.history[-1 - steps_left].copy()
+            observations, rewards, terminated, truncated = self.simulator.step(self.everyone, actions)
+            is_open = lengths > steps_left
+            ended = terminated | truncated
+            if (ended & is_open).any():
+                return False
+            totals += rewards * is_open
+            if starting := np.flatnonzero(ended | (lengths == steps_left)).tolist():
+                observations[starting] = self._reset(starting)
+        return np.array_equal(observations, expected) and np.array_equal(totals, self.returns)
 
     def _replay(self, index: int, expected: NDArray[Any] | None) -> bool:
         """Repeat the open episode's actions, and tell whether they led to the same place."""

@@ -70,6 +70,7 @@ class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Adds up the task's rewards, beneath the wrappers that change them for learning."""
 
     total = 0.0
+    bounds_task = False  # whether all above it is known to be no part of the task
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         result = self.env.step(action)
@@ -80,6 +81,10 @@ class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
     def take(self) -> float:
         total, self.total = self.total, 0.0
         return total
+
+    def after_reset(self) -> None:
+        """A wrapper of the task's own may step the env in its reset, before the episode begins."""
+        self.take()
 
 
 class TaskReturns(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -123,6 +128,8 @@ def _may_change_rewards(layer: Any) -> bool:
 def doubts_about_scores(env: Env) -> list[str]:
     """A wrapper may be part of the task or an aid to learning, and only the user knows. These say how it was read."""
     meter, doubts = meter_of(env), []
+    if meter and meter.bounds_task:
+        return doubts_about_scores(meter.env)
     for layer in layers(meter or env):
         name = type(layer).__name__
         if isinstance(layer, gymnasium.RewardWrapper):

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
+from benchsuite.envs.native.batched import choose_stepping
+from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import check_reward, observation_layout
+from benchsuite.envs.source import EnvSource
 from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.statistics import moments_of
 from benchsuite.envs.wrappers import (
@@ -16,8 +19,10 @@ from benchsuite.envs.wrappers import (
     doubts_about_scores,
     inner_time_limits,
     is_a,
+    layers,
     meter_of,
 )
+from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code
@@ -38,10 +43,12 @@ class EnvFacts:
     normalisers: tuple[str, ...] = ()
 
 
-def look_at(code: Code, kwargs: Tree) -> EnvFacts:
+def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> EnvFacts:
     code.enter()
-    env, _ = code.env.make(kwargs)
-    size, stack, warnings = 0, 1, doubts_about_scores(env)
+    task, limit = code.env.make_task(kwargs)
+    env = wrap(task, limit, wrappers)
+    size, stack = 0, 1
+    warnings = [*doubts_about_scores(env), *_advice_on_wrapping(code.env, task)]
     if not code.algorithm.is_function:
         layout = observation_layout(env)
         size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
@@ -53,13 +60,15 @@ def look_at(code: Code, kwargs: Tree) -> EnvFacts:
                 f"{', '.join(code.algorithm.actions)}.{CLIPPING if is_clipped else ''}"
             )
         _refuse_old_normalisers(env)
-        if not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
+        if wrappers or not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
             warnings += _try_a_step(env)
         if code.env.family == "atari" and not layout.image_columns.any():
             warnings.append("The Atari defaults are for pixels. For the console's memory, set hidden_sizes.")
+        if isinstance(env, OneOfVector):
+            warnings += choose_stepping(env, limit).doubts
     fixes = {
-        "frozen statistics": bool(moments_of(env)),
-        "raw returns": meter_of(env) is not None,
+        "frozen statistics": bool(moments_of(task)),
+        "raw returns": meter_of(task) is not None,
         "frameskip": code.env.family == "atari" and _has_own_timing(code.env.maker, kwargs),
     }
     facts = EnvFacts(
@@ -69,11 +78,24 @@ def look_at(code: Code, kwargs: Tree) -> EnvFacts:
         stack,
         fixes=tuple(name for name, applies in fixes.items() if applies),
         warnings=tuple(f"{code.env.name}: {warning}" for warning in warnings),
-        has_inner_limit=bool(inner_time_limits(env)),
+        has_inner_limit=bool(inner_time_limits(task)),
         normalisers=tuple(moments_of(env)),
     )
     env.close()
     return facts
+
+
+def _advice_on_wrapping(source: EnvSource, task: Env) -> list[str]:
+    """For a function that only puts wrappers around a stock env."""
+    spec = task.unwrapped.spec
+    if spec is None or not callable(source.maker) or EnvSource(spec.id, spec).family is None:
+        return []
+    if all(type(layer).__module__.startswith("benchsuite.") for layer in layers(task)[:-1]):
+        return []
+    return [
+        f"It wraps {spec.id}, but counts as another env: it gets none of that one's tuned defaults, and is not "
+        f"compared with it. If the task is the same, use the env {spec.id!r} with the setting wrappers=[...]."
+    ]
 
 
 def _has_own_timing(spec: Any, kwargs: Tree) -> bool:

@@ -93,6 +93,8 @@ class Planner:
             else None
         )
         settings = validate(code.algorithm, values | {"init_from": str(start)} if start else values)
+        if settings.wrappers and not code.registry:
+            code.registry = export_registry()
         variant = Variant(
             code,
             settings,

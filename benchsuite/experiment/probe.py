@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from benchsuite.envs.wrapping import Wrapper, describe_wrappers
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.env_facts import EnvFacts, look_at
 from benchsuite.experiment.settings import DQNSettings
@@ -20,9 +21,9 @@ def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
     return replace(facts, fixes=tuple(fixes))
 
 
-def _look_or_explain(code: Code, kwargs: Tree) -> EnvFacts | str:
+def _look_or_explain(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...]) -> EnvFacts | str:
     try:
-        return look_at(code, kwargs)
+        return look_at(code, kwargs, wrappers)
     except BadInput as error:
         return str(error)
 
@@ -31,14 +32,17 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
     """Make each distinct env once. Raises BadInput if one can't be made or does not suit its algorithm."""
     tasks: dict[tuple[Code, str], Task] = {}
 
-    def task_for(code: Code, kwargs: Tree) -> Task:
-        key = code, repr(plain(kwargs))
+    def task_for(variant: Variant, kwargs: Tree) -> Task:
+        code, wrappers = variant.code, variant.settings.wrappers
+        key = code, repr(plain([kwargs, wrappers]))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
+            if wrappers:
+                name += f" in {'+'.join(describe_wrappers(variant.recorded['wrappers']))}"
             tasks[key] = Task(
                 name,
                 _look_or_explain,
-                {"code": code, "kwargs": kwargs},
+                {"code": code, "kwargs": kwargs, "wrappers": wrappers},
                 output="/dev/null",
                 retries=1,
                 preload=(__name__,),
@@ -46,8 +50,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         return tasks[key]
 
     wanted = {
-        item: (task_for(item.code, item.settings.env_kwargs), task_for(item.code, item.eval_env_kwargs))
-        for item in variants
+        item: (task_for(item, item.settings.env_kwargs), task_for(item, item.eval_env_kwargs)) for item in variants
     }
     scheduler = Scheduler(num_cores, in_process=in_process).fill(tasks.values())
     outcomes = dict(zip(tasks.values(), scheduler.run()))

@@ -9,6 +9,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from benchsuite.envs.wrapping import as_wrappers
+
 
 def _not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):
@@ -42,7 +44,9 @@ class RunSettings(Group):
     max_episode_steps: Count | None = Field(None, description="Replaces the env's own time limit.")
     env_kwargs: dict[str, Any] = Field({}, description="Arguments of the env.")
     eval_env_kwargs: dict[str, Any] = Field({}, description="Merged over `env_kwargs` for evaluation.")
-    wrappers: tuple[Any, ...] = Field((), description="Put around the env, the first innermost.")
+    wrappers: Annotated[tuple[Any, ...], BeforeValidator(as_wrappers)] = Field(
+        (), description="Put around the env, the first innermost. Returns are measured beneath them."
+    )
     eval_episodes: Count = Field(10, description="Episodes per evaluation.")
     eval_step_limit: Count = Field(10_000, description="Cuts an evaluation episode of an env with no known time limit.")
     fast_envs: bool = Field(True, description="Batched stepping for PyBullet. `false` selects the stock envs.")

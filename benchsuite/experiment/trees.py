@@ -52,5 +52,6 @@ def dotted(tree: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) 
 def short(value: Any) -> str:
     """A setting's value in a label."""
     if isinstance(value, list | tuple):
-        return "x".join(map(short, value)) or "none"
+        separator = "+" if all(isinstance(item, str) for item in value) else "x"
+        return separator.join(map(short, value)) or "none"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

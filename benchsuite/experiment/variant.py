@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from benchsuite.envs.installed import package_versions, portable, project_root, script_path
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.source import EnvSource, import_registry
+from benchsuite.envs.wrapping import CODE_DIGEST, Wrapper, describe_wrappers
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.callbacks import Callback
@@ -133,6 +134,9 @@ def plain(value: Any, redact: bool = False, root: str | None = None, literal: bo
         return [plain(item, False, root, literal) for item in value]
     if isinstance(value, dict):
         return {str(name): plain(item, False, root, literal) for name, item in value.items()}
+    if isinstance(value, Wrapper):
+        name = value.stock_name or plain(value.func, False, root, literal)
+        return {name: plain(value.keywords, False, root, literal)} if value.keywords else name
     return f"{callable_name(value, literal)}#{Fingerprint(value, root, literal).value[:8]}"
 
 
@@ -223,12 +227,28 @@ class Variant:
     @cached_property
     def label(self) -> str:
         values = dotted(self.recorded)
+        values["wrappers"] = [CODE_DIGEST.sub("", label) for label in describe_wrappers(values["wrappers"])]
         pairs = [
             f"{key}={short(values[key])}"
-            for key in self.label_keys
+            for key in ("wrappers" if key.startswith("wrappers.") else key for key in self.label_keys)
             if key in values and key not in self.settings.LOGGING
         ]
         return folder_name(",".join([self.name, *pairs] if self.name else pairs) or "default")
+
+    def __post_init__(self) -> None:
+        self._wrappers_code = self._name_wrappers_code()
+
+    def _name_wrappers_code(self) -> str | None:
+        return Fingerprint(self.settings.wrappers, self.code.root).named if self.settings.wrappers else None
+
+    def enter(self) -> None:
+        """In a worker: as `Code.enter`, and for the wrappers too."""
+        self.code.enter()
+        if self.code.process != PROCESS and self._name_wrappers_code() != self._wrappers_code:
+            raise BadInput(
+                "The wrappers that the worker sees are not those that were compiled. If you edited them, compile "
+                "again. Workers import modules afresh, so pass values that your script sets as arguments."
+            )
 
     @property
     def env(self) -> EnvSource:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from benchsuite.envs.making import make_simulator
+from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.statistics import install, moments_of
 from benchsuite.envs.wrappers import Env, doubts_about_scores
 from benchsuite.errors import BadInput, NotFinite
@@ -28,7 +28,7 @@ from benchsuite.training.randomness import seed_globals
 from benchsuite.training.watching import CountedEnv, SettingsView, StepCount
 from benchsuite.training.wrapper_statistics import FunctionStatistics
 
-ENV_SETTINGS = ("env_kwargs", "max_episode_steps")
+ENV_SETTINGS = ("env_kwargs", "max_episode_steps", "wrappers")
 EVALUATION_SETTINGS = ("eval_env_kwargs", "eval_episodes", "eval_step_limit", "fast_envs")
 
 
@@ -50,7 +50,7 @@ class RunContext:
         self._progress = Progress(run, 0, hyperparameters) if ranks.rank == 0 else None
 
     def make_env(self) -> Env:
-        """A new env, with `env_kwargs` and its time limit."""
+        """A new env, with `env_kwargs`, `wrappers` and its time limit."""
         self._use(*ENV_SETTINGS)
         settings = self._variant.settings
         env = self._variant.env.make_limited(settings.env_kwargs, settings.max_episode_steps)
@@ -95,8 +95,7 @@ class RunContext:
     def _evaluate(self, policy: Callable[[Any], Any], is_final: bool = False) -> list[dict[str, Any]]:
         self._use(*ENV_SETTINGS, *EVALUATION_SETTINGS)
         variant, settings = self._variant, self._variant.settings
-        arguments = variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
-        with closing(make_simulator(variant.env, 1, *arguments)) as simulator:
+        with closing(make_evaluation_simulator(variant.env, 1, variant.eval_env_kwargs, settings)) as simulator:
             self._carry_statistics(simulator.envs[0], is_final)
 
             def play(observations: Array, _: Array) -> Array:
@@ -143,11 +142,20 @@ def call_function(variant: Variant, seed: int, ranks: Ranks, run: RunDirectory) 
     if not all(math.isfinite(row["return"]) for row in evaluation):
         raise NotFinite(f"The score of the training function is not finite ({result}).")
 
+    if variant.settings.wrappers:
+        _note_own_returns(run, variant, has_own_score=not callable(result))
     taken = sum(steps for steps, _ in watched)
     _note_overrun(run, variant, context._last.get("steps") or 0, taken)
     read = context._read.union(*(names for _, names in watched))
     run.update_status(unread_settings=[key for key in dotted(variant.values) if key not in read])
     return Ending(context._last.get("steps", taken or None), "returned", evaluation)
+
+
+def _note_own_returns(run: RunDirectory, variant: Variant, has_own_score: bool) -> None:
+    algorithm = variant.code.algorithm
+    if not getattr(algorithm.target, "logs_raw_returns", False):
+        measured = "its score and its curves" if has_own_score else "its curves"
+        run.add_note(f"{algorithm.name} measured {measured} itself, so they may hold what wrappers do to returns.")
 
 
 def _note_overrun(run: RunDirectory, variant: Variant, logged: float, taken: int) -> None:

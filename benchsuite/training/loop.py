@@ -260,5 +260,5 @@ class Trainer:
             self.progress = Progress(
                 self.run, self.record["epoch"], hyperparameters if self.settings.tensorboard else None
             )
-        self.add_notes(doubts_about_scores(self.envs.simulator.envs[0]))
+        self.add_notes([*doubts_about_scores(self.envs.simulator.envs[0]), *self.envs.simulator.doubts])
         self.state.flag_lost(self.hooks.start(checkpoint))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.envs.making import make_simulator
+from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource, import_registry
 from benchsuite.envs.statistics import install
@@ -84,9 +84,8 @@ def play_back(
         {"render_mode": "human" if window else "rgb_array"} if window or video else {},
     )
     watched = steps or trajectories or video or window
-    simulator = make_simulator(
-        env, 1 if watched else min(8, settings.eval_episodes), kwargs, settings.max_episode_steps, settings.fast_envs
-    )
+    side_by_side = 1 if watched else min(8, settings.eval_episodes)
+    simulator = make_evaluation_simulator(env.with_settings(settings), side_by_side, kwargs, settings)
     if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
         raise BadInput(
             f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "

@@ -70,7 +70,7 @@ def make_run(
         if leads:
             config = variant.config(seed, ranks, hash_of(folder.parent)) | {"git": git}
             begin(run, config, provenance.machine_with(variant.code.packages), status, cores)
-        variant.code.enter()
+        variant.enter()
         watch = watch_for(variant, present, run, world.rank)
         with watch.watching():
             if variant.code.algorithm.is_function:

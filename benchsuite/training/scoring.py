@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any
 
-from benchsuite.envs.making import make_simulator
+from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.statistics import install
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
@@ -26,8 +26,8 @@ class Scorer:
         numbers = range(ranks.rank, settings.eval_episodes, ranks.size)
         if numbers:
             count = min(len(numbers), ranks.local_envs)
-            arguments = self.variant.eval_env_kwargs, settings.max_episode_steps, settings.fast_envs
-            with closing(make_simulator(self.variant.env, count, *arguments)) as simulator:
+            simulator = make_evaluation_simulator(self.variant.env, count, self.variant.eval_env_kwargs, settings)
+            with closing(simulator):
                 for env in simulator.envs:
                     install(policy.wrapper_statistics, env)
                 players = players_of(policy, self.seed, settings.eval_sample)
@@ -39,7 +39,7 @@ class Scorer:
         return {"eval/return": mean_return(episodes), **episode_means(episodes, logged, "eval/")}
 
     def doubts(self, episodes: Episodes) -> list[str]:
-        limit = self.settings.max_episode_steps
+        limit = None if self.settings.wrappers else self.settings.max_episode_steps  # they may skip frames
         if limit and any(episode["ending"] == "truncated" and episode["length"] < limit for episode in episodes):
             return [f"The env itself truncated episodes before max_episode_steps={limit}, which replaces a TimeLimit."]
         return []

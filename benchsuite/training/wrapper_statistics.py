@@ -8,6 +8,7 @@ import gymnasium
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import Statistics, holdings_of, moments_of, named_wrappers, pooled
 from benchsuite.envs.wrappers import Env, is_stock, layers
+from benchsuite.envs.wrapping import doubts_about_wrapping
 from benchsuite.ranks import Ranks
 from benchsuite.saving.holdings.kinds import GENERATORS
 from benchsuite.training.trials import play
@@ -51,6 +52,8 @@ class WrapperStatistics:
 
     def gather(self) -> Statistics:
         """On all ranks. Moments are pooled over all envs; a wrapper of the user's gives the first env's state."""
+        for doubts in self.ranks.all(doubts_about_wrapping(self.envs)):
+            self.doubts |= {doubt: doubt for doubt in doubts}
         moments = [part for parts in self.ranks.all([moments_of(env) for env in self.envs]) for part in parts]
         return pooled(moments) | self.ranks.first({name: self.layers[name].learned() for name in sorted(self.carried)})
 
@@ -117,10 +120,11 @@ class FunctionStatistics:
     def gather(self, thorough: bool) -> tuple[Statistics, list[str]]:
         """With the doubts about them."""
         moments = pooled([moments_of(item.envs[0]) for item in self.each]) if self.each else {}
+        wrapping = doubts_about_wrapping([item.envs[0] for item in self.each])
         for item in self.each:
             if any(layer.learned()["attributes"] for layer in item.layers.values()):
                 item.examine(thorough)
                 if item.carried or item.doubts:
-                    return item.gather() | moments, list(item.doubts.values())
+                    return item.gather() | moments, [*wrapping, *item.doubts.values()]
                 thorough = False
-        return moments, []
+        return moments, wrapping
