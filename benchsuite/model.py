@@ -169,6 +169,8 @@ class Model:
         if rungs != 1 and self.tasks[0].variant.code.algorithm.is_function:
             raise BadInput("A training function can't be paused, so search it with rungs=1.")
         seeds, confirm = [task.seed for task in self.tasks], whole_number("confirm", confirm, 0)
+        if confirm and self.tasks[0].variant.parents:
+            raise BadInput("init_from pairs seeds with parents, and fresh seeds have none. Search with confirm=0.")
 
         def make_tasks(points: list[dict[str, Any]]) -> list[list[RunTask]]:
             with self._planner.hiding_secrets(points):

@@ -8,6 +8,7 @@ A run's inputs map "kind name" to a digest. The kinds are:
     module    a source file as a whole
     import    what importing a source file does to other modules; its fingerprint covers the rest
     variable  an environment variable, or with the name *, all of them
+    parent    the policy that a seed starts from, if `init_from` pairs seeds with parents
 
 A path that starts with <project> moves with the project. Any other counts from the working folder.
 """
@@ -17,11 +18,13 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from benchsuite.envs.installed import PROJECT
 from benchsuite.experiment.sources import read_source
 from benchsuite.runs.digests import digest
+from benchsuite.runs.directory import RunDirectory
 
 Inputs = dict[str, str]
 MISSING = "missing"
@@ -69,6 +72,8 @@ def describe(key: str) -> str:
     name = name.removeprefix(PROJECT + os.sep)
     if kind == "variable":
         return "an environment variable" if name == "*" else f"the environment variable {name}"
+    if kind == "parent":
+        return f"the parent of {os.path.basename(name)}"
     return f"the list of files in {name}" if kind == "listing" else name
 
 
@@ -98,12 +103,28 @@ class Present:
             return digest(sorted((name, self.variables[name]) for name in names if not WHEREABOUTS.fullmatch(name)))
         return self.variables.get(name, MISSING)
 
-    def first_change(self, record: Mapping[str, Any], root: str) -> str | None:
+    def first_change(self, record: Mapping[str, Any], root: str, parents: Path | None = None) -> str | None:
         """In words, an input that is no longer what a run's `record` says. The project is at `root` now."""
         for key, value in record.get("inputs", {}).items():
-            if self._values(key, root, record.get("project", root)) != {value}:
+            if key.startswith("parent "):
+                found = self._parent(key, parents) or value  # a seed that is asked for must have its parent anyway
+                is_same = found == value
+            else:
+                is_same = self._values(key, root, record.get("project", root)) == {value}
+            if not is_same:
                 return describe(key)
         return None
+
+    def _parent(self, key: str, parents: Path | None) -> str | None:
+        if parents is None:
+            return None
+        found = self._measure("file", str(RunDirectory(parents / os.path.basename(key)).policy_file))
+        return None if found == MISSING else found
+
+    def _measure(self, kind: str, path: str) -> str:
+        if (kind, path) not in self._measured:
+            self._measured[kind, path] = measure(kind, path)
+        return self._measured[kind, path]
 
     def _values(self, key: str, root: str, former_root: str) -> set[str]:
         kind, _, name = key.partition(" ")
@@ -117,7 +138,4 @@ class Present:
         paths = [os.path.normpath(name.replace(PROJECT, folder, 1)) for folder in roots]
         if len(paths) > 1:
             paths = [path for path in paths if exists(path)] or paths
-        for path in paths:
-            if (kind, path) not in self._measured:
-                self._measured[kind, path] = measure(kind, path)
-        return {self._measured[kind, path] for path in paths}
+        return {self._measure(kind, path) for path in paths}

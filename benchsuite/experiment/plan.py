@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from benchsuite.experiment.algorithms import resolve_algorithm
 from benchsuite.experiment.callbacks import check_callbacks
 from benchsuite.experiment.defaults import default_layers, validate
 from benchsuite.experiment.grid import MOST_RUNS, Grid
+from benchsuite.experiment.parents import Parents
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.experiment.variant import Code, Variant, file_digest
@@ -42,6 +44,7 @@ class Planner:
         )
         self.pairs: dict[Any, tuple[Code, Tree]] = {}
         self.variants: dict[str, Variant] = {}
+        self.parents_at = cache(Parents.at)
 
     @contextmanager
     def hiding_secrets(self, points: Any) -> Iterator[None]:
@@ -87,22 +90,25 @@ class Planner:
             )
         (code, base), chosen = self.pairs[key], nest(point)
         values = merge(base, chosen)
-        start = (
-            policy_path(values["init_from"]).absolute()
-            if isinstance(values.get("init_from"), str | os.PathLike)
-            else None
-        )
-        settings = validate(code.algorithm, values | {"init_from": str(start)} if start else values)
+        start_digest = parents = None
+        if isinstance(values.get("init_from"), str | os.PathLike):
+            source = Path(values["init_from"]).absolute()
+            parents = self.parents_at(source)
+            start = parents.folder if parents else policy_path(source)
+            start_digest = parents.digest if parents else file_digest(start)
+            values["init_from"] = str(start)
+        settings = validate(code.algorithm, values)
         if settings.wrappers and not code.registry:
             code.registry = export_registry()
-        variant = Variant(
-            code,
-            settings,
-            self.name,
-            tuple(dotted(chosen) or dotted(self.overrides)),
-            file_digest(start) if start else None,
-        )
-        return self.variants.setdefault(variant.hash, variant)
+        label_keys = tuple(dotted(chosen) or dotted(self.overrides))
+        variant = Variant(code, settings, self.name, label_keys, start_digest, parents=parents)
+        first = self.variants.setdefault(variant.hash, variant)
+        if parents and first.parents and not parents.folder.samefile(first.parents.folder):
+            raise BadInput(
+                f"init_from names both {first.parents.folder} and {parents.folder}, which hold the same variant, so "
+                "results could not tell their children apart. Give each its own log_dir."
+            )
+        return first
 
 
 def _refuse_namesakes(kind: str, named: list[tuple[str, Any]]) -> None:

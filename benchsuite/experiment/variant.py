@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -21,7 +22,9 @@ from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import SCRIPTS, Fingerprint
+from benchsuite.experiment.inputs import Present
 from benchsuite.experiment.origin import PROCESS, origin_of
+from benchsuite.experiment.parents import Parents
 from benchsuite.experiment.script import ScriptGlobals, plugins_of, restore_globals
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import Tree, dotted, merge, short
@@ -154,10 +157,11 @@ class Variant:
     settings: RunSettings
     name: str | None = None
     label_keys: tuple[str, ...] = ()  # what the user chose, most telling first
-    start_digest: str | None = None  # of the weights that `init_from` names
+    start_digest: str | None = None  # of the weights that `init_from` names, or of `parents`
     confirms: bool = False  # it reruns a winner on fresh seeds
     fixes: tuple[str, ...] = ()
     """Fixes that change this variant's results and not all of its algorithm's. Runs from before them are not reused."""
+    parents: Parents | None = None
 
     @cached_property
     def values(self) -> Tree:
@@ -218,6 +222,10 @@ class Variant:
         if "#" not in repr(self._chosen):  # no setting is an object
             return self.code.reach.unreadable
         return self.code.reach.unreadable | Fingerprint(self.values, self.code.root).reach.unreadable
+
+    def first_change(self, record: Mapping[str, Any], present: Present) -> str | None:
+        """In words, an input that is no longer what the status or journal of one of its runs says."""
+        return present.first_change(record, self.code.root, self.parents.folder if self.parents else None)
 
     def take_fixes(self, fixes: tuple[str, ...]) -> None:
         """They are known only once the env has been made."""

@@ -18,6 +18,7 @@ from benchsuite.envs.vector import VectorEnv
 from benchsuite.envs.wrappers import doubts_about_scores
 from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import RunView
+from benchsuite.experiment.inputs import content_digest
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
@@ -78,6 +79,13 @@ class Trainer:
         """What `init_from` names, if it is as it was compiled. A run with a checkpoint can do without."""
         if not self.settings.init_from:
             return None
+        parents = self.variant.parents
+        if parents:
+            path = parents.run(self.seed).policy_file
+            if not path.exists():
+                return None
+            self.run.note_input(self.ranks.rank, self.variant.code.root, parents.key(self.seed), content_digest(path))
+            return dict(archive.load(path))
         path = Path(self.settings.init_from)
         is_there = path.exists() and file_digest(path) == self.variant.start_digest
         return archive.load(path) if is_there else None

@@ -56,7 +56,7 @@ def make_run(
             raise TryLater from None
         status = world.first(run.recorded_status())
         earlier = status if status["status"] == "done" else run.journal()
-        change = leads and copy.copy(present).first_change(earlier, variant.code.root)  # a copy looks afresh
+        change = leads and variant.first_change(earlier, copy.copy(present))  # a copy looks afresh
         if change:
             raise BadInput(MADE_OTHERWISE.format(change))
         if status["status"] == "done":
@@ -130,7 +130,7 @@ def ending_recorded(run: RunDirectory, variant: Variant, leads: bool) -> Iterato
 
 def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int) -> Watch:
     settings = dict(variant.values)
-    start = settings.pop("init_from", None)  # the hash holds its content, wherever it is
+    start = settings.pop("init_from", None)  # its content counts, wherever it is
     ignored = [run.path, start] if variant.start_digest else [run.path]
     return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
 

@@ -48,7 +48,7 @@ class Locator:
         folders = self._listing(parent).get(variant.hash) or self._adopt(log_dir, variant)
         change = None
         for folder in folders:
-            change = self._first_change(folder, variant.code.root)
+            change = self._first_change(folder, variant)
             if change is None:
                 return folder
         number = max((int(hash_of(folder).partition(".")[2] or 1) for folder in folders), default=0) + 1
@@ -87,13 +87,13 @@ class Locator:
                         listing[variant_hash].append(parent / name)
         return self._listings[parent]
 
-    def _first_change(self, folder: Path, root: str) -> str | None:
+    def _first_change(self, folder: Path, variant: Variant) -> str | None:
         """All seeds count, asked for or not, since those of one folder are averaged."""
         statuses = self._statuses[folder] = {}
         for name in seed_folders(folder):
             statuses[name] = status = RunDirectory.status_in(f"{folder}/{name}")
             is_open = status["attempts"] and status["status"] != "done"
-            change = self.present.first_change(RunDirectory(folder / name).journal() if is_open else status, root)
+            change = variant.first_change(RunDirectory(folder / name).journal() if is_open else status, self.present)
             if change:
                 return change
         return None

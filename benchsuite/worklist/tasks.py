@@ -30,6 +30,8 @@ class RunTask(Task):
     def __init__(
         self, variant: Variant, seed: int, log_dir: Path, locator: Locator, ranks: int, git: Any, **limits: Any
     ) -> None:
+        if variant.parents:
+            variant.parents.check(seed)
         self.variant, self.seed, self.log_dir, self.limits = variant, seed, log_dir, limits
         kwargs = {"variant": variant, "seed": seed, "ranks": ranks, "git": git}
         super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device == "cuda", preload=PRELOAD, **limits)
@@ -59,7 +61,7 @@ class RunTask(Task):
         """Spare a fork, and a second making, if another sweep or node has got there first."""
         status = self.run.recorded_status()
         if self.is_settled(status):
-            change = self.present.first_change(status, self.variant.code.root)
+            change = self.variant.first_change(status, self.present)
             if change:
                 return Outcome(self.id, "failed", error=MADE_OTHERWISE.format(change))
             return Outcome(self.id, "done", status.get("score"))
@@ -88,7 +90,8 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
     """Several models may ask for the same run."""
     keyed: dict[Any, Task] = {}
     for task in tasks:
-        keyed.setdefault((task.log_dir, task.variant.hash, task.seed) if isinstance(task, RunTask) else id(task), task)
+        key = (task.log_dir, task.variant.hash, task.variant.parents, task.seed) if isinstance(task, RunTask) else task
+        keyed.setdefault(key, task)
     return list(keyed.values())
 
 
