@@ -81,7 +81,12 @@ class Display(Observer):
         self.waiting.discard(task)
 
     def progressed(self, task: Task, progress: dict[str, Any]) -> None:
-        active, self.made_progress = self.active[task], True
+        active = self.active[task]
+        if "note" in progress:
+            self.say(f"{task.id}: {progress['note']}")
+            self.advance(active, progress["steps"] / active.total, timed=False)
+            return
+        self.made_progress = True
         share = min(1.0, (progress.get("steps") or 0) / active.total)
         # A resumed run's first report includes the work of earlier attempts, which says nothing of the speed.
         resumed = not active.values and isinstance(task, RunTask) and task.recorded["attempts"]

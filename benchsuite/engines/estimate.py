@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchsuite.engines.local import make_scheduler
+from benchsuite.experiment.precedents import KEPT_BUFFER_BYTES
 from benchsuite.experiment.settings import AlgorithmSettings, OffPolicySettings
 from benchsuite.runs.progress import read_rows
 from benchsuite.worklist import Locator, RunTask, unfinished
@@ -45,6 +46,9 @@ def describe_cost(tasks: list[RunTask]) -> str:
                 assert isinstance(settings, AlgorithmSettings)
                 hours += min(seconds * task.steps, (settings.max_wall_time or float("inf")) * task.ranks) / 3600
                 disk += fixed + per_epoch * settings.epochs
+                may_be_continued = isinstance(settings, OffPolicySettings) and not settings.follows_budget
+                if may_be_continued and task.memory <= KEPT_BUFFER_BYTES:
+                    disk += task.memory
     replay = max((task.memory for task in todo if isinstance(task.variant.settings, OffPolicySettings)), default=0)
     unknown = len(todo) - sum(map(len, families.values()))
     return (

@@ -114,6 +114,11 @@ class Fingerprint:
                 rest.append(digest(found))
         self.value = digest([self.named, rest]) if rest else self.named
 
+    @property
+    def reached(self) -> list[Any]:
+        """Every object that it met, but for numbers and texts."""
+        return [value for value, _ in self._done.values()]
+
     def _walk(self, value: Any) -> Any:
         if type(value) is str:
             return self._text(value)
@@ -417,7 +422,7 @@ class Fingerprint:
 
     def _descriptions(self, attribute: str) -> Any:
         """Docstrings and annotations count where the code reads them, as for a prompt."""
-        functions = [value for value, _ in self._done.values() if objects.is_users(value)]
+        functions = [value for value in self.reached if objects.is_users(value)]
         return self._walk([getattr(owner, attribute, None) for owner in (*self._classes, *functions)])
 
     def _search(self, namespace: dict[str, Any]) -> Any:

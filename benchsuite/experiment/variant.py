@@ -36,6 +36,9 @@ MISSING = object()
 SCALARS = (type(None), bool, int, float, str)
 ENGINES = {"gymnasium.envs.mujoco": "mujoco", "pybullet_envs": "pybullet", "benchsuite.envs.bullet": "pybullet"}
 """The physics behind entry points that start so."""
+EVALUATION = ("eval_episodes", "eval_env_kwargs", "eval_sample", "eval_epsilon", "eval_step_limit")
+ENDING = ("total_steps", *EVALUATION)
+"""The settings that say where a run ends and how it is then scored."""
 
 
 @dataclass(eq=False)
@@ -195,6 +198,13 @@ class Variant:
     def hash(self) -> str:
         code = self.code
         return digest([code.algorithm.name, code.env.name, code.digest, self.settings_hash, *self.fixes])[:12]
+
+    @property
+    def beginning(self) -> str:
+        """A digest of its identity without the ENDING. Variants that share it are relatives."""
+        code = self.code
+        chosen = {key: value for key, value in self._chosen.items() if key.partition(".")[0] not in ENDING}
+        return digest([code.algorithm.name, code.env.name, code.digest, sorted(chosen.items()), self.fixes])
 
     @property
     def literal_hash(self) -> str:

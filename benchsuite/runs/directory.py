@@ -71,8 +71,16 @@ class RunDirectory:
         return self.path / "checkpoints"
 
     @property
+    def continuation_file(self) -> Path:
+        return self.checkpoint_folder / "continuation.safetensors"
+
+    @property
     def lock_file(self) -> Path:
         return self.path / ".claim"
+
+    def checkpoint_files(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.checkpoint_folder.glob("epoch_[0-9]*.safetensors"), reverse=True)
 
     def config(self) -> dict[str, Any] | None:
         return read_json(f"{self.path}/config.json")

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from benchsuite.algorithms.base import Algorithm, Setup
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import install
-from benchsuite.envs.vector import VectorEnv
+from benchsuite.envs.vector import Episode, VectorEnv
 from benchsuite.envs.wrappers import doubts_about_scores
 from benchsuite.errors import BadInput
 from benchsuite.experiment.callbacks import RunView
@@ -31,6 +31,7 @@ from benchsuite.training.checkpoints import Checkpoints
 from benchsuite.training.evaluation import mean_return
 from benchsuite.training.hooks import Hooks
 from benchsuite.training.infos import doubts_about, episode_means
+from benchsuite.training.legacy import Legacy
 from benchsuite.training.randomness import same_on_all_ranks, seed_globals
 from benchsuite.training.resuming import RunState
 from benchsuite.training.scoring import Scorer
@@ -67,6 +68,7 @@ class Trainer:
         self.scorer = Scorer(variant, seed, ranks)
         self.state = RunState(self.algorithm, self.envs, self.hooks, run)
         self.snapshots = Snapshots(verified=self.state.needs_proof)
+        self.legacy = Legacy(variant, self.state, self.checkpoints)
         self.record: dict[str, Any] = {
             "epoch": 0,
             "wall_time": 0.0,
@@ -138,6 +140,8 @@ class Trainer:
 
     def run_epoch(self, epoch: int) -> None:
         settings, algorithm, envs, clock = self.settings, self.algorithm, self.envs, time.perf_counter
+        if self.legacy.wants_continuation(epoch):
+            self.legacy.begin_continuation(self.snapshot())
         seed_globals(self.seed, self.ranks.rank, epoch)
         algorithm.start_epoch(epoch)
         acting = stepping = learning = 0.0
@@ -149,9 +153,10 @@ class Trainer:
             transition = envs.step(actions)
             stepped = clock()
             algorithm.observe(observations, actions, transition)
-            acting = acting + acted - learnt
-            stepping = stepping + stepped - acted
-            learning = learning - stepped + (learnt := clock())
+            acting += acted - learnt
+            learnt = clock()
+            stepping += stepped - acted
+            learning += learnt - stepped
             report()
 
         episodes = sorted(episode for part in self.ranks.all(envs.take_finished()) for episode in part)
@@ -165,10 +170,16 @@ class Trainer:
         self.add_notes(doubts_about(infos, settings.log_info))
         for name, (total, count) in zip(settings.log_info, self.ranks.sum(envs.take_info_sums())):
             row[f"info_per_step/{name}"] = float(total / count) if count else None
-        if self.state.needs_proof:
-            self.snapshots.followed_by(self.state.outcome(episodes))
+        self.check_outcome(episodes)
         row |= {"train/episodes": len(episodes), "time/steps_per_second": settings.epoch_steps / (learnt - began)}
         self.end_epoch(row | {"time/act": acting, "time/env": stepping, "time/update": learning})
+
+    def check_outcome(self, episodes: list[Episode]) -> None:
+        """Compare the epoch with the one that it repeats, and note its outcome for whoever will repeat it."""
+        if self.state.needs_proof or self.state.expected is not None or self.legacy.continuation:
+            outcome = self.state.outcome(episodes)
+            self.snapshots.followed_by(outcome)
+            self.legacy.followed_by(outcome)
 
     def end_epoch(self, row: dict[str, Any]) -> None:
         settings, epoch = self.settings, row["epoch"]
@@ -191,11 +202,12 @@ class Trainer:
         }
         if self.algorithm.segment_epochs and not stop_reason:
             self.checkpoints.save_segment(epoch, self.ranks.rank, self.algorithm.segment())
+        self.legacy.save_continuation(stop_reason)
         must_save = stop_reason or settings.checkpoint_every == 0 or epoch + 1 >= (self.pause_at or math.inf)
         snapshot = None
         if self.ranks.first(bool(must_save) or self.snapshots.due):
             with self.snapshots.timed():
-                snapshot = {**self.record, **self.weights(), **self.state.capture()}
+                snapshot = self.snapshot()
         if self.leads:
             # In this order a stop at any moment is safe: resuming drops the rows that are past the checkpoint.
             self.progress.add(row)
@@ -204,6 +216,10 @@ class Trainer:
             if snapshot:
                 self.snapshots.keep(snapshot)
             report(steps=row["steps"], train_return=row.get("train/return"), speed=row["time/steps_per_second"])
+
+    def snapshot(self) -> dict[str, Any]:
+        ending = self.legacy.for_last_checkpoint() if self.record["stop_reason"] else {}
+        return {**self.record, **self.weights(), **self.state.capture(), **ending}
 
     def stop_reason(self, row: dict[str, Any]) -> str | None:
         settings = self.settings
@@ -224,7 +240,12 @@ class Trainer:
         if row["epoch"] >= self.settings.epochs or not self.settings.eval_every:
             self.statistics.examine(thorough=True)
             policy.wrapper_statistics = self.statistics.gather()
-        rows = self.scorer.play(policy)
+        is_first = self.record["epoch"] < self.settings.eval_every or not self.settings.eval_every
+        with self.legacy.evaluating() if is_first else nullcontext():
+            return self.score(row)
+
+    def score(self, row: dict[str, Any]) -> list[dict[str, Any]]:
+        rows = self.scorer.play(self.algorithm.policy)
         row |= self.scorer.columns(rows)
         self.add_notes([*self.statistics.doubts.values(), *self.scorer.doubts(rows)])
         if self.leads and (self.record["best"] is None or row["eval/return"] > self.record["best"]):
@@ -248,8 +269,11 @@ class Trainer:
             self.checkpoints.save(self.snapshots.unsaved | {"outside": self.state.surroundings.changed()})
             self.snapshots.unsaved = None
 
+    def find_checkpoint(self) -> dict[str, Any] | None:
+        return self.ranks.first(self.checkpoints.newest() if self.leads else None)
+
     def resume(self) -> None:
-        checkpoint = self.ranks.first(self.checkpoints.newest() if self.leads else None)
+        checkpoint = self.find_checkpoint()
         if checkpoint:
             self.record = {name: checkpoint[name] for name in self.record}
             self.state.restore(checkpoint, self.checkpoints)

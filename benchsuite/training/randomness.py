@@ -22,11 +22,11 @@ def seed_globals(seed: int, rank: int, epoch: int) -> None:
         torch.cuda.manual_seed_all(derived)
 
 
-def _states() -> tuple[Any, Any, Any]:
+def global_states() -> tuple[Any, Any, Any]:
     return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
 
 
-def _set_states(python: Any, numpy: Any, cpu: Any) -> None:
+def set_global_states(python: Any, numpy: Any, cpu: Any) -> None:
     random.setstate(python)
     np.random.set_state(numpy)
     torch.set_rng_state(torch.from_numpy(cpu))
@@ -35,21 +35,21 @@ def _set_states(python: Any, numpy: Any, cpu: Any) -> None:
 @contextmanager
 def fixed_globals() -> Iterator[None]:
     """Within it they draw the same each time, and after it they go on as if it had not been."""
-    before = _states()
+    before = global_states()
     random.seed(0)
     np.random.seed(0)
     torch.default_generator.manual_seed(0)
     try:
         yield
     finally:
-        _set_states(*before)
+        set_global_states(*before)
 
 
 @contextmanager
 def same_on_all_ranks(ranks: Ranks) -> Iterator[None]:
     """Within it, they draw on each rank what they draw on rank 0."""
-    own = _states()
-    _set_states(*ranks.first(own))
+    own = global_states()
+    set_global_states(*ranks.first(own))
     yield
     if ranks.rank:
-        _set_states(*own)
+        set_global_states(*own)

@@ -26,6 +26,8 @@ class RunState:
         self.needs_proof = bool(algorithm.scrutiny or envs.states)
         """The tests show that built-in algorithms on stock envs resume exactly. Other runs must repeat an epoch."""
         self.expected: int | None = None
+        self.objections: list[str] | None = None
+        """While it is a list, what would flag the run is collected here instead."""
         holdings = [
             *self.algorithm_state.holdings(),
             *(layer for state in envs.states[:1] for layer in state.holdings),
@@ -98,7 +100,9 @@ class RunState:
             self.flag(f"it could not restore {'; '.join(list(dict.fromkeys(lost))[:5])}")
 
     def flag(self, reason: str, **details: Any) -> None:
-        if self.ranks.rank == 0:
+        if self.objections is not None:
+            self.objections.append(reason)
+        elif self.ranks.rank == 0:
             note(f"This run may differ from an undisturbed one: {reason}.")
             reasons = dict.fromkeys([*self.run.recorded_status().get("inexact_because", ()), reason])
             self.run.update_status(exact_resume=False, inexact_because=list(reasons), **details)

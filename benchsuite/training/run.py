@@ -6,9 +6,10 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from threadpoolctl import threadpool_limits
 
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
+from benchsuite.experiment.precedents import Precedent, precedents
+from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
 from benchsuite.ranks import Ranks
@@ -30,8 +33,10 @@ from benchsuite.scheduling import Retold, TryLater
 from benchsuite.scheduling.limits import allowed_cpus
 from benchsuite.training.evaluation import columns_of, mean_return
 from benchsuite.training.function import call_function
-from benchsuite.training.loop import Ending, Trainer
+from benchsuite.training.loop import Ending
+from benchsuite.training.takeover import train
 
+MOST_PRECEDENTS = 2  # to try, since each may cost an epoch
 UNRECORDED = (OSError, RuntimeError)  # on another rank, a full disk or a lost claim; then the sweep records it
 
 provenance.machine()  # once, before workers are forked
@@ -45,6 +50,7 @@ def make_run(
     git: dict[str, Any] | None,
     present: Present,
     pause_at: int | None = None,
+    relatives: Sequence[Path] = (),
 ) -> float | None:
     """Start, resume or skip a run, and return its score."""
     world, run = Ranks(ranks, getattr(variant.settings, "num_envs", ranks)), RunDirectory(folder)
@@ -71,12 +77,13 @@ def make_run(
             config = variant.config(seed, ranks, hash_of(folder.parent)) | {"git": git}
             begin(run, config, provenance.machine_with(variant.code.packages), status, cores)
         variant.enter()
-        watch = watch_for(variant, present, run, world.rank)
+        found = world.first(usable_precedents(variant, seed, ranks, run, relatives, present, pause_at) if leads else [])
+        watch = watch_for(variant, present, run, world.rank, found)
         with watch.watching():
             if variant.code.algorithm.is_function:
                 ending = call_function(variant, seed, world, run)
             else:
-                ending = Trainer(variant, seed, world, run).train(pause_at)
+                ending = train(variant, seed, world, run, found, pause_at)
         seen = world.gather((watch.inputs, watch.overwritten))
         if not leads:
             return None
@@ -128,10 +135,36 @@ def ending_recorded(run: RunDirectory, variant: Variant, leads: bool) -> Iterato
             scrub_file(run.output_file, secrets)
 
 
-def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int) -> Watch:
+def usable_precedents(
+    variant: Variant,
+    seed: int,
+    ranks: int,
+    run: RunDirectory,
+    relatives: Sequence[Path],
+    present: Present,
+    pause_at: int | None,
+) -> list[Precedent]:
+    """Those that this machine can use now. A run that has a checkpoint needs none."""
+    if not relatives or run.checkpoint_files():
+        return []
+    assert isinstance(variant.settings, AlgorithmSettings)
+    most_steps = (pause_at or variant.settings.epochs) * variant.settings.epoch_steps
+    present = copy.copy(present)
+    usable = (
+        precedent
+        for precedent in precedents(variant, seed, ranks, relatives)
+        if precedent.steps <= most_steps
+        and precedent.config.get("cpu") == provenance.machine()["cpu"]
+        and not variant.first_change(precedent.status, present)
+    )
+    return list(islice(usable, MOST_PRECEDENTS))
+
+
+def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int, found: list[Precedent]) -> Watch:
     settings = dict(variant.values)
     start = settings.pop("init_from", None)  # its content counts, wherever it is
     ignored = [run.path, start] if variant.start_digest else [run.path]
+    ignored += [precedent.run.path for precedent in found]
     return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
 
 

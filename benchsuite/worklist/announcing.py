@@ -13,6 +13,7 @@ from benchsuite.scheduling import Task
 from benchsuite.worklist import adoption
 from benchsuite.worklist.doubts import doubts_about, fit_record, restless_value
 from benchsuite.worklist.locating import Locator
+from benchsuite.worklist.relatives import introduce_relatives
 from benchsuite.worklist.tasks import RunTask
 
 
@@ -31,6 +32,7 @@ def announce(tasks: Iterable[Task], quiet: bool = True) -> None:
                 surprises = _log_fits(runs)
         except OSError as error:
             raise BadInput(f"The log folder {log_dir} can't be written: {error}.") from None
+        introduce_relatives(runs)
         for change in () if quiet else dict.fromkeys(locator.changes.values()):
             print(f"Earlier runs read another version of {change}. They are kept, and not reused.", flush=True)
         for doubt in (*surprises, *doubts_about(runs)):

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from benchsuite.experiment.precedents import precedents
 from benchsuite.scheduling import Task
 from benchsuite.worklist.locating import Locator
+from benchsuite.worklist.relatives import introduce_relatives
 from benchsuite.worklist.tasks import RunTask, distinct
 from benchsuite.worklist.words import count
 
@@ -17,9 +19,8 @@ def describe_plan(tasks: Iterable[Task], where: str) -> str:
     for task in runs:
         task.locate(locator)
         variants[task.run.path.parent].append(task)
-    states = {
-        task: task.run.status()["status"] if task.recorded["attempts"] else task.recorded["status"] for task in runs
-    }
+    introduce_relatives(runs)
+    states = {task: _state(task) for task in runs}
 
     def tally(chosen: list[RunTask]) -> str:
         return ", ".join(f"{number:,} {state}" for state, number in Counter(states[task] for task in chosen).items())
@@ -35,3 +36,12 @@ def describe_plan(tasks: Iterable[Task], where: str) -> str:
     return "\n".join(
         [*lines, f"{total}, {sum(task.steps for task in runs):,} steps in all; {tally(runs) or 'none started'}."]
     )
+
+
+def _state(task: RunTask) -> str:
+    if task.recorded["attempts"]:
+        return str(task.run.status()["status"])
+    found = precedents(task.variant, task.seed, task.ranks, task.relatives)
+    if not found:
+        return str(task.recorded["status"])
+    return "only to evaluate" if found[0].is_whole else f"to continue from {found[0].steps:,} steps"

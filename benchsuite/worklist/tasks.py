@@ -25,6 +25,7 @@ class RunTask(Task):
 
     pause_at: int | None = None
     cluster: Any = None  # where its model wants it to run
+    relatives: tuple[Path, ...] = ()  # the folders of variants whose runs it may take over from
     announced = False  # by a sweep, for which `recorded` is then the state at its start
 
     def __init__(
@@ -45,6 +46,10 @@ class RunTask(Task):
         if self.recorded["attempts"] and self.recorded["status"] != "done":  # a run keeps the ranks of its first start
             self.ranks = (self.run.config() or {}).get("ranks", self.ranks)
         self.kwargs = {**self.kwargs, "ranks": self.ranks, "folder": self.run.path, "present": self.present}
+
+    def take_relatives(self, folders: tuple[Path, ...]) -> None:
+        self.relatives = folders
+        self.kwargs = {**self.kwargs, "relatives": folders}
 
     def config(self) -> dict[str, Any]:
         return self.variant.config(self.seed, self.ranks, hash_of(self.run.path.parent))

@@ -1,0 +1,124 @@
+"""Whether a user's algorithm or callback may rely on the step budget, or on how its policy is evaluated.
+
+The answer is no only if nothing that the code reaches names such a thing, looks names up as it runs, or hands the
+settings on as a whole.
+"""
+
+import dis
+import re
+import sys
+import types
+from collections.abc import Iterable
+from functools import lru_cache
+
+from benchsuite.experiment import bytecode, objects
+from benchsuite.experiment.callbacks import Callback
+from benchsuite.experiment.fingerprint import Fingerprint
+from benchsuite.experiment.settings import Network
+from benchsuite.experiment.variant import EVALUATION, Variant
+
+# The size of a replay buffer depends on the budget too.
+BUDGET_WORDS = re.compile(
+    r"total_steps|^(segment_)?epochs$|progress|(?i:schedule)|budget|anneal|capacity|kept_steps|nbytes"
+)
+EVALUATION_WORDS = re.compile("|".join(EVALUATION))
+LOOK_UPS = re.compile(
+    r"getattr\w*|__getattribute__|__getstate__|__dict__|vars|model_dump\w*|attrgetter|methodcaller|getmembers\w*"
+    r"|eval|exec|globals|locals|f_locals|get_refer\w+|directory"
+)
+"""`directory` leads to config.json."""
+LIBRARIES = {"annotated_types", "benchsuite", "gymnasium", "numpy", "pydantic", "pydantic_core", "scipy", "torch"}
+"""Installed code that knows nothing of the budget, or says so itself. The code of other packages is not read."""
+ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+ENV_SETTINGS = ("env_kwargs", "eval_env_kwargs", "wrappers")  # an env is never shown the run
+
+
+def may_read_budget(variant: Variant, callbacks: Iterable[Callback]) -> bool:
+    fingerprint = _reach_of(variant, callbacks)
+    anneals = any(isinstance(value, Network) and value.anneal_lr for value in fingerprint.reached)
+    return anneals or _may_read(fingerprint, BUDGET_WORDS, variant)
+
+
+def may_read_evaluation_settings(variant: Variant, callbacks: Iterable[Callback]) -> bool:
+    return _may_read(_reach_of(variant, callbacks), EVALUATION_WORDS, variant)
+
+
+def sees_evaluations(callback: Callback) -> bool:
+    return getattr(callback.on_epoch_end, "__func__", None) is not Callback.on_epoch_end
+
+
+def may_leave_files(callbacks: Iterable[Callback], root: str) -> bool:
+    """Whether one of them may write into its run's folder, so that a run which it joined late would lack files."""
+    try:
+        functions = filter(objects.is_users, Fingerprint(list(callbacks), root).reached)
+    except Exception:  # one that only watches may hold what no fingerprint can read
+        return True
+    return any("directory" in code.co_names for function in functions for code in bytecode.codes(function.__code__))
+
+
+def _reach_of(variant: Variant, callbacks: Iterable[Callback]) -> Fingerprint:
+    values = [value for name, value in variant.settings if name not in ENV_SETTINGS]
+    return Fingerprint([variant.code.algorithm.target, values, *callbacks], variant.code.root)
+
+
+def _may_read(fingerprint: Fingerprint, words: re.Pattern[str], variant: Variant) -> bool:
+    reach = fingerprint.reach
+    if reach.unreadable or reach.packages - LIBRARIES - sys.stdlib_module_names:
+        return True
+    codes = [function.__code__ for function in fingerprint.reached if objects.is_users(function)]
+    classes = [kind for kind in fingerprint.reached if isinstance(kind, type) and objects.is_users_class(kind)]
+    own = {name for kind in classes for name in vars(kind)}
+    own |= {item.argval for code in codes for item in _instructions(code) if item.opname == "STORE_ATTR"}
+    single_settings = {*type(variant.settings).model_fields, "epoch_steps", "update_steps", "sequence_length", *own}
+    for code in codes:
+        instructions = _instructions(code)
+        if any(words.search(word) for word in _words(code)) or _looks_up(instructions, own):
+            return True
+        if not _reads_settings_singly(instructions, single_settings):
+            return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
+    return bytecode.instructions_of(code)
+
+
+def _words(code: types.CodeType) -> list[str]:
+    """Its names, its texts and the keywords of its calls. Docstrings are never loaded, and so don't count."""
+    words = [item.argval for item in _instructions(code) if item.opname == "LOAD_CONST"]
+    for part in bytecode.codes(code):
+        words += part.co_names + part.co_varnames
+        words += [item for constant in part.co_consts if isinstance(constant, tuple) for item in constant]
+    return [word for word in words if isinstance(word, str)]
+
+
+def _looks_up(instructions: list[dis.Instruction], own: set[str]) -> bool:
+    """By a computed name, or among the private attributes of the built-in classes."""
+    for item in instructions:
+        is_attribute = item.opname in ATTRIBUTE_LOADS
+        if not is_attribute and item.opname not in ("LOAD_GLOBAL", "LOAD_NAME", "IMPORT_FROM"):
+            continue
+        if LOOK_UPS.fullmatch(item.argval) and not (is_attribute and item.argval == "eval"):  # a module's eval()
+            return True
+        if is_attribute and re.match(r"_[^_]", item.argval) and item.argval not in own:
+            return True
+    return False
+
+
+def _reads_settings_singly(instructions: list[dis.Instruction], known: set[str]) -> bool:
+    """Whether each use of `.settings` takes one setting by a name that the code spells out."""
+    variables = bytecode.chains(instructions)
+    for index, item in enumerate(instructions):
+        if item.opname not in ATTRIBUTE_LOADS or item.argval != "settings":
+            continue
+        use = instructions[index + 1]
+        if use.opname in ("STORE_FAST", "STORE_DEREF"):
+            is_single = all(chain and chain[0] in known for chain in variables[use.argval])
+        elif use.opname == "LOAD_CONST":  # as in a callback's run.settings["gamma"]
+            is_single = instructions[index + 2].opname == "BINARY_SUBSCR"
+        else:
+            is_single = use.opname in ATTRIBUTE_LOADS and use.argval in known
+        if not is_single:
+            return False
+    return True
