@@ -214,7 +214,7 @@ def test_images_and_nested_observations_are_learned(case, env, capsys):
     )
     run = fit_here(case, env, "runs", total_steps=2048, steps_per_epoch=128, eval_episodes=10, **settings).runs.path[0]
     assert reward_per_step(run) > 0.9
-    assert capsys.readouterr().err.count("runs eagerly") == 1
+    assert "runs eagerly" not in capsys.readouterr().err
     assert load_policy(run).act(env().reset(seed=0)[0]) in env().action_space
 
 

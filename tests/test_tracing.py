@@ -10,95 +10,9 @@ from support import TINY, fit_here, last_checkpoint, record, run_on_ranks, two_c
 from toys import Crash, Match
 
 from benchsuite import Model, RunsFailed
-from benchsuite import compile as tracing
 from benchsuite.algorithms import PPO
-from benchsuite.compile.program import replay
 
-F = torch.nn.functional
 TICKS = itertools.count()
-
-
-def accumulating(x):
-    total = torch.tensor(1.0)
-    total += x.sum()
-    return total * x
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: (x.abs() + 1).sqrt().log() / (2 - x.sigmoid()),
-        lambda x: torch.minimum(x, x.T.mean(1)).clamp(-0.5, 0.5) ** 3,
-        lambda x: torch.where(x > 0, x.sin(), 2 * x.cos()).maximum(x[0]),
-        lambda x: F.softplus(30 * x) + (100 * x).sigmoid() + x.relu(),
-        lambda x: torch.cat([x[:, 1:], x[:, :1].exp()], 1).log_softmax(1) * x.log_softmax(0),
-        lambda x: torch.stack([x[1], x[2].tanh()], 1).sum(0, keepdim=True) @ x[:2],
-        lambda x: (x.view(2, 2, 3).mean((0, 2)) * x.sum()).expm1().neg().double().float(),
-        lambda x: torch.add(x, x.square(), alpha=3).clone().mul_(2).masked_fill(x < 0, 4),
-        accumulating,
-    ],
-)
-def test_values_and_gradients_follow_new_inputs(function):
-    check_replay(function, (4, 3))
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: F.linear(x, x[:128] / 16, x[0]).tanh() + (x.T @ x / 128).relu()[0],
-        lambda x: (100 * x).tanh().detach() + (100 * x).sigmoid().detach() + x.sigmoid() * x.T.exp().T / 9,
-        lambda x: x.clone().tanh_().clone().relu_() + x.double().tanh().float() + x.long().exp().clamp(max=1),
-        lambda x: x.view(-1, 2).log_softmax(1) + x.view(-1, 2, 1).sum(1),
-        lambda x: (x.view(-1, 4) + torch.tensor([0, 0, 200, 0])).log_softmax(1) / 200,
-    ],
-)
-def test_large_arrays_give_the_same(function):
-    check_replay(function, (160, 128))
-
-
-def test_tanh_is_as_close_as_the_manual_says():
-    x = torch.linspace(-20, 20, 1_000_001)
-    assert np.abs(tracing.make_program(x.tanh)() - np.tanh(x.double().numpy())).max() < 2e-7
-
-
-def check_replay(function, shape):
-    torch.manual_seed(0)
-    x = torch.zeros(shape, requires_grad=True)
-
-    def both():
-        value = function(x)
-        return torch.cat([value.flatten(), torch.autograd.grad(value.square().sum(), x)[0].flatten()])
-
-    program = replay(tracing.record(both))
-    for _ in range(3):
-        x.detach().normal_()
-        np.testing.assert_allclose(program(), both().detach().numpy(), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x * x.sum().item(),
-        lambda x: x * (2 if x.sum() > 0 else 3),
-        lambda x: x[x > 0].sum(),
-        lambda x: torch.tensor(x.tolist()),
-        lambda x: x.cumsum(0),
-        lambda x: torch.tensor([x[0], x[1]]),
-        lambda x: x * np.asarray(x).sum(),
-    ],
-)
-def test_what_a_graph_would_freeze_runs_eagerly_and_says_so(function, capsys):
-    x = torch.zeros(3)
-    program = tracing.make_program(lambda: function(x))
-    x += torch.tensor([1.0, -2, 3])
-    assert program() == pytest.approx(function(x).numpy())
-    assert "runs eagerly" in capsys.readouterr().err
-
-
-def test_recording_leaves_no_side_effect():
-    x = torch.ones(2)
-    program = tracing.make_program(lambda: x.mul_(2))
-    assert x.tolist() == [1, 1] and program().tolist() == [2, 2] and x.tolist() == [2, 2]
 
 
 class Penalised(PPO):

@@ -1,11 +1,12 @@
-"""Record a torch function once, then replay it as NumPy calls on preallocated buffers."""
+"""Record a torch function once, then replay it as compiled kernels on preallocated memory."""
 
+from benchsuite.compile.graph import aligned
 from benchsuite.compile.guards import Guards, Live
-from benchsuite.compile.program import Program, aligned
+from benchsuite.compile.program import replay
 from benchsuite.compile.purity import record_pure
-from benchsuite.compile.recording import Recording, Untraceable, record
+from benchsuite.compile.recording import Recording, Untraceable, host, is_recording, outside, record
 from benchsuite.compile.rows import PROBE_ROWS, couples_rows
-from benchsuite.compile.step import make_program, note
+from benchsuite.compile.step import Program, make_program, note
 
 __all__ = [
     "PROBE_ROWS",
@@ -16,8 +17,12 @@ __all__ = [
     "Untraceable",
     "aligned",
     "couples_rows",
+    "host",
+    "is_recording",
     "make_program",
     "note",
+    "outside",
     "record",
     "record_pure",
+    "replay",
 ]

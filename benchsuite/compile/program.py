@@ -1,88 +1,73 @@
-"""Turn a recording into a flat list of NumPy calls."""
+"""Turn a recording into a program: tables of instructions, with calls of Python between them where there must be."""
 
-from collections import defaultdict
+import ctypes
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
-import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from benchsuite.compile.fused import fused_kernel
-from benchsuite.compile.kernels import KERNELS, assign
-from benchsuite.compile.recording import Operation, Recording, Untraceable, Window
+from benchsuite.compile.calls import as_numpy, needs_python, python_call
+from benchsuite.compile.graph import Graph, Step
+from benchsuite.compile.instructions import Table
+from benchsuite.compile.kernels.library import library
+from benchsuite.compile.kernels.maps import BAD_INDEX
+from benchsuite.compile.lowering import lower
+from benchsuite.compile.memory import allocate
+from benchsuite.compile.passes import drop_copies, drop_repeats, drop_unused
+from benchsuite.compile.recording import Recording, outside
+from benchsuite.compile.tiling import choose_kernels
 
-Program = Callable[[], NDArray[Any]]
-"""Reads its live tensors, does its work, and returns an array that the next call may overwrite."""
+
+class _Compiled:
+    """Steps that run without the interpreter."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.table, self.walk = Table(steps), library().walk
+        self.times = ctypes.c_int64.from_buffer(self.table.words.data)
+        self.address = ctypes.c_void_p(self.table.words.ctypes.data)
+
+    def run(self, times: int = 1) -> None:
+        self.times.value = times
+        if status := self.walk(self.address):
+            raise IndexError("an index is out of range") if status == BAD_INDEX else RuntimeError("ZeroDivisionError")
 
 
-def aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy in torch's memory, for a program's input.
+class Program:
+    """Reads its live tensors, does its work, and returns an array that the next call may overwrite."""
 
-    The last bits of a product can depend on its operands' alignment.
-    """
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():  # this is no part of a recording
-        return torch.from_numpy(array).clone().numpy()
+    def __init__(self, graph: Graph, recording: Recording) -> None:
+        self.steps = graph.steps
+        self._live = recording.live  # which must outlive the addresses in the tables
+        self._result: Any = graph.result and as_numpy(graph.result)
+        self._parts: list[Callable[[], object]] = []
+        self._whole: Callable[[int], None] = self._run_parts
+        for is_python, group in groupby(graph.steps, needs_python):
+            steps = list(group)
+            if is_python:
+                self._parts += map(python_call, steps)
+            elif len(steps) == len(graph.steps):
+                self._whole = _Compiled(steps).run
+            else:
+                self._parts.append(_Compiled(steps).run)
+
+    def _run_parts(self, times: int) -> None:
+        for _ in range(times):
+            for part in self._parts:
+                part()
+
+    def __call__(self, times: int = 1) -> NDArray[Any]:
+        """If the function returned None, so does this."""
+        self._whole(times)
+        return self._result  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a program can't be copied, since it holds addresses")
 
 
 def replay(recording: Recording) -> Program:
-    assert recording.result is not None
-    operations = needed(recording)
-    check_kernels(operations)
-    written = {operation.output.block for operation in operations if operation.in_place}
-    last_use = {
-        window.block: index for index, item in enumerate(operations) for window in (*item.inputs(), item.output)
-    }
-    last_use[recording.result.block] = len(operations)
-
-    memory = {block: recording.blocks[block] for block in recording.live}
-    temporary: set[int] = set()
-    spare: dict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # reused by size, to stay in the processor's cache
-    calls: list[Callable[[], Any]] = []
-
-    def bind(value: Any) -> Any:
-        if isinstance(value, Window):
-            return np.ndarray(value.shape, value.dtype, memory[value.block], value.offset, value.strides)
-        return [bind(item) for item in value] if isinstance(value, list) else value
-
-    for index, operation in enumerate(operations):
-        block = operation.output.block
-        if operation.name == "constant":
-            content = np.frombuffer(operation.arguments["content"], np.uint8)
-            memory[block] = aligned(content.copy())
-            calls += assign(memory[block], content) if block in written else []
-            continue
-        if block not in memory:
-            size = recording.blocks[block].size
-            memory[block] = spare[size].pop() if spare[size] else torch.empty(size, dtype=torch.uint8).numpy()
-            temporary.add(block)
-        arguments = bind([operation.output, *operation.arguments.values()])
-        calls += fused_kernel(operation.name, *arguments) or KERNELS[operation.name](*arguments)
-        for used in {window.block for window in operation.inputs()} & temporary:
-            if last_use[used] == index:
-                spare[memory[used].size].append(memory[used])
-
-    result: NDArray[Any] = bind(recording.result)
-
-    def program() -> NDArray[Any]:
-        for call in calls:
-            call()
-        return result
-
-    return program
-
-
-def check_kernels(operations: list[Operation]) -> None:
-    if missing := {operation.name for operation in operations} - KERNELS.keys() - {"constant"}:
-        raise Untraceable(f"the fast path has no kernel for {', '.join(sorted(missing))}")
-
-
-def needed(recording: Recording) -> list[Operation]:
-    """The operations that lead to the result or change a live tensor."""
-    assert recording.result is not None
-    wanted, kept = {recording.result.block, *recording.live}, []
-    for operation in reversed(recording.operations):
-        if operation.output.block in wanted:
-            wanted.update(window.block for window in operation.inputs())
-            kept.append(operation)
-    return kept[::-1]
+    with outside():
+        graph = lower(recording)
+        for rewrite in (drop_unused, drop_repeats, choose_kernels, drop_copies, allocate):
+            rewrite(graph)
+        return Program(graph, recording)

@@ -4,8 +4,10 @@ A tensor is recorded as a window on a block of memory. So views need no operator
 a block that no operator produced (weights, a batch, a learning rate) is an input that is read live.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-# Operators whose result depends on shapes and Python values alone.
-FACTORIES = frozenset({
-    "arange", "empty", "empty_like", "eye", "full", "full_like", "lift_fresh", "linspace", "new_empty",
-    "new_empty_strided", "new_full", "new_ones", "new_zeros", "ones", "ones_like", "scalar_tensor", "zeros",
-    "zeros_like",
+from benchsuite.compile.internals import (
+    DispatchMode,
+    Operator,
+    identity,
+    is_plain,
+    run_own_kernel,
+    signature,
+    suspend_modes,
+)
+
+# Operators whose result depends on shapes and Python values alone. The first kind gives one number all over.
+FILLS = frozenset({
+    "empty", "empty_like", "empty_permuted", "empty_strided", "full", "full_like", "new_empty", "new_empty_strided",
+    "new_full", "new_ones", "new_zeros", "ones", "ones_like", "scalar_tensor", "zeros", "zeros_like",
 })  # fmt: skip
+CONSTANTS = frozenset({"arange", "eye", "lift_fresh", "linspace"})
+# What torch's own descriptions leave out.
+UNDECLARED_VIEWS = frozenset({"unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "is_same_size"})
+UNDECLARED_SHAPES = frozenset({"pack_padded_sequence"})
+STATISTICS = ("running_mean", "running_var")
 
 
 class Untraceable(BaseException):
@@ -29,119 +44,241 @@ class Untraceable(BaseException):
 
 @dataclass(frozen=True)
 class Window:
-    """Where a tensor's numbers lie: in which block, and how. Offset and strides are in bytes."""
+    """Where a tensor's numbers lie: in which block, and how. Offset and strides are in elements."""
 
     block: int
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: torch.dtype
 
 
 @dataclass(frozen=True)
 class Operation:
-    """One operator call. A `constant` has the bytes of its block as its argument."""
+    """A call of an operator, or else a `fill`, a `constant` or a call of a `host` function."""
 
     name: str
     arguments: dict[str, Any]
-    output: Window
-    in_place: bool = False
-
-    def inputs(self) -> Iterator[Window]:
-        for value in self.arguments.values():
-            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Window))
+    results: list[Window | None] = field(default_factory=list)  # new tensors
+    written: list[Window] = field(default_factory=list)  # arguments
+    operator: Operator = None
+    is_effect: bool = False  # it must run even if nothing reads what it gives
+    has_gradients: bool = False  # some kernels keep more for the backward pass then
 
 
 @dataclass
 class Recording:
-    """Two recordings are equal when they do the same to the same live inputs."""
-
     operations: list[Operation] = field(default_factory=list)
-    live: dict[int, int] = field(default_factory=dict)  # block -> address
+    sizes: list[int] = field(default_factory=list)  # of the blocks, in bytes
+    live: dict[int, NDArray[np.uint8]] = field(default_factory=dict)  # by block
     result: Window | None = None
-    blocks: list[NDArray[np.uint8]] = field(default_factory=list, compare=False)
 
 
-class _Recorder(TorchDispatchMode):
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def _bytes_of(storage: torch.UntypedStorage) -> NDArray[np.uint8]:
+    """From now on torch refuses to move this memory by resizing it."""
+    return torch.empty(0, dtype=torch.uint8).set_(storage).numpy()
+
+
+class _Recorder(DispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.recording = Recording()
-        self.numbers: dict[int, int] = {}
-        self.originals: dict[int, NDArray[np.uint8]] = {}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # True would import torch._dynamo, which takes longer than many whole runs
+        self.operations: list[Operation] = []
+        self.storages: list[torch.UntypedStorage] = []
+        self.blocks: dict[int, int] = {}  # by the identity of a storage
+        self.live: set[int] = set()
+        self.views: dict[int, Tensor] = {}  # made by the function
+        self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, torch.get_rng_state())]
 
     def window(self, tensor: Tensor, produced: bool = False) -> Window:
-        if tensor.layout != torch.strided or tensor.dtype == torch.bfloat16 or tensor.is_complex():
-            raise Untraceable(f"it uses a {tensor.layout} {tensor.dtype} tensor")
-        storage, blocks = tensor.untyped_storage(), self.recording.blocks
-        if storage._cdata not in self.numbers:
-            self.numbers[storage._cdata] = len(blocks)
+        if not is_plain(tensor):
+            raise Untraceable(f"it uses a special kind of tensor ({tensor.layout}, {tensor.dtype}, {tensor.device})")
+        storage = tensor.untyped_storage()
+        block = self.blocks.setdefault(identity(storage), len(self.storages))
+        if block == len(self.storages):
+            self.storages.append(storage)
             if not produced:
-                self.recording.live[len(blocks)] = storage.data_ptr()
-            blocks.append(torch.empty(0, dtype=torch.uint8).set_(storage).numpy())
-        array = tensor.detach().numpy()
-        offset = int(tensor.storage_offset()) * array.itemsize
-        return Window(self.numbers[storage._cdata], offset, array.shape, array.strides, array.dtype)
+                self.live.add(block)
+        return Window(block, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride(), tensor.dtype)
 
     def describe(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [self.describe(item) for item in value]
         return self.window(value) if isinstance(value, Tensor) else value
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, schema, kwargs = func.overloadpacket.__name__, func._schema, kwargs or {}
-        if torch.Tag.nondeterministic_seeded in func.tags:
-            raise Untraceable(f"it draws random numbers ({name})")
-        if name in FACTORIES:
-            result = func(*args, **kwargs)
-            output = self.window(result, produced=True)
-            content = self.recording.blocks[output.block].tobytes()
-            content = bytes(len(content)) if "empty" in name else content
-            self.recording.operations.append(Operation("constant", {"content": content}, output))
-            return result
-        if func.is_view or torch.Tag.inplace_view in func.tags or name in ("_unsafe_view", "is_same_size"):
+    def __torch_dispatch__(self, func: Operator, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        about, kwargs = signature(func), kwargs or {}
+        if about.name == "efficientzerotensor":
+            return self.make("zeros", torch.zeros(*args, **kwargs))
+        reads_tensors = about.name == "linspace" and any(isinstance(item, Tensor) for item in args)
+        if (about.name in FILLS or about.name in CONSTANTS) and not about.written and not reads_tensors:
+            return self.make(about.name, func(*args, **kwargs))
+        if torch.Tag.inplace_view in func.tags or about.name in ("set", "resize"):
+            if self.window(args[0]).block in self.live and identity(args[0]) not in self.views:
+                raise Untraceable(f"it changes the shape or the memory of a lasting tensor ({about.name})")
             return func(*args, **kwargs)
+        if func.is_view or about.name in UNDECLARED_VIEWS:
+            result = func(*args, **kwargs)
+            self.views |= {identity(view): view for view in leaves(result) if isinstance(view, Tensor)}
+            return result
+        if about.name.startswith("foreach_"):
+            with self:
+                return run_own_kernel(func, *args, **kwargs)
+        given = about.defaults | dict(zip(about.defaults, args)) | kwargs
+        return self.compute(func, given, partial(func, *args, **kwargs))
 
-        given = dict(zip((argument.name for argument in schema.arguments), args)) | kwargs
-        arguments = {item.name: self.describe(given.get(item.name, item.default_value)) for item in schema.arguments}
-        if schema.is_mutable:
-            if not name.endswith("_") or not isinstance(args[0], Tensor):
-                raise Untraceable(f"it writes into its arguments ({name})")
-            block = arguments["self"].block
-            if block in self.recording.live and block not in self.originals:
-                self.originals[block] = self.recording.blocks[block].copy()
-        result = func(*args, **kwargs)
-        if not isinstance(result, Tensor):
-            raise Untraceable(f"it turns a tensor into a Python value, or into several tensors ({name})")
-        name = name.strip("_")
-        self.recording.operations.append(Operation(name, arguments, self.window(result, True), schema.is_mutable))
+    def make(self, name: str, tensor: Tensor) -> Tensor:
+        window = self.window(tensor, produced=True)
+        if name in CONSTANTS:
+            content = _bytes_of(tensor.untyped_storage().clone())
+            self.operations.append(Operation("constant", {"content": content}, [window]))
+        elif tensor.numel():
+            if "empty" in name:
+                tensor.zero_()
+            self.operations.append(Operation("fill", {"value": tensor[(0,) * tensor.dim()].item()}, [window]))
+        return tensor
+
+    def compute(self, operator: Operator, given: dict[str, Any], run: Callable[[], Any]) -> Any:
+        about = signature(operator)
+        if not about.returns_tensors:
+            raise Untraceable(f"it turns a tensor into a Python value ({about.name})")
+        if _has_shape_from_data(operator, given):
+            raise Untraceable(f"the shape of a result depends on the numbers in a tensor ({about.name})")
+        names = about.written
+        if "batch_norm" in about.name and "backward" not in about.name and given.get("training", True):
+            names = (*names, *(name for name in STATISTICS if name in given and name not in names))
+        targets = [item for name in names for item in leaves(given[name]) if item is not None]
+        for target in targets:
+            self.prepare_undo(about.name, target, given)
+        if isinstance(generator := given.get("generator"), torch.Generator):
+            self.undo.append(partial(generator.set_state, generator.get_state()))
+
+        before = [self.window(target) for target in targets]
+        result = run()
+        written = [self.window(target) for target in targets]  # an `out` may have been resized
+        if any(old != new and old.block in self.live for old, new in zip(before, written)):
+            raise Untraceable(f"it changes the shape of a lasting tensor ({about.name})")
+        arguments = {name: self.describe(value) for name, value in given.items()}
+        fresh = [item for item in leaves(result) if not any(item is target for target in targets)]
+        results = [None if item is None else self.window(item, produced=True) for item in fresh]
+        is_check = not written and not any(results)
+        is_effect = torch.Tag.nondeterministic_seeded in operator.tags or is_check or not about.is_aten
+        name = about.name if about.is_aten else str(operator)
+        self.operations.append(
+            Operation(name, arguments, results, written, operator, is_effect, torch.is_grad_enabled())
+        )
         return result
+
+    def prepare_undo(self, name: str, target: Tensor, given: dict[str, Any]) -> None:
+        """Of a large buffer, only the rows that change are saved."""
+        if self.window(target).block not in self.live:
+            return
+        target = target.data  # with a count of versions of its own, which autograd does not watch
+        if name == "index_put" and not any(index is None for index in given["indices"]):
+            indices = tuple(index.clone() for index in given["indices"])
+            self.undo.append(partial(target.index_put_, indices, target[indices]))
+        elif name in ("index_copy", "index_add") and target.dim():
+            place = given["dim"], given["index"].to(torch.int64, copy=True)
+            self.undo.append(partial(target.index_copy_, *place, target.index_select(*place)))
+        else:
+            target = target[tuple(slice(None if stride else 1) for stride in target.stride())]
+            self.undo.append(partial(target.copy_, target.clone()))
+
+
+def _has_shape_from_data(operator: Operator, given: dict[str, Any]) -> bool:
+    name = signature(operator).name
+    if name == "index":
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in given["indices"])
+    is_dynamic = torch.Tag.dynamic_output_shape in operator.tags and given.get("output_size") is None
+    return is_dynamic or name in UNDECLARED_SHAPES
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Torch's own reads the highest class into Python, to check it."""
+    if num_classes < 1 or tensor.dtype != torch.int64:
+        return torch.nn.functional.one_hot(tensor, num_classes)
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
+
+
+ESCAPES = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.__repr__, Tensor.__format__)
+SPLITTERS = (torch.tensor_split, Tensor.tensor_split)
+BUILDERS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
 class _NoEscapes(TorchFunctionMode):
     """Numbers that leave torch this way pass no operator, so they would be frozen into the graph."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__repr__, Tensor.__format__):
+        kwargs = kwargs or {}
+        if func in ESCAPES:
             raise Untraceable("it takes a tensor's numbers out of torch")
-        if func in (torch.tensor, Tensor.new_tensor) and any(
-            isinstance(item, list | tuple) and any(isinstance(part, Tensor) for part in item) for item in args
-        ):
-            raise Untraceable("it builds a tensor from a list of tensors")
-        return func(*args, **(kwargs or {}))
+        if func in BUILDERS:
+            lists = [item for item in (*args, *kwargs.values()) if isinstance(item, list | tuple)]
+            if any(isinstance(item, Tensor) for item in leaves(lists)):
+                raise Untraceable("it builds a tensor from a list of tensors")
+        if func in SPLITTERS and any(isinstance(item, Tensor) for item in (*args[1:], *kwargs.values())):
+            raise Untraceable("it splits at places that a tensor gives")
+        if func is torch.nn.functional.one_hot:
+            func = _one_hot
+        return func(*args, **kwargs)
+
+
+_recorders: list[_Recorder | None] = [None]  # the last one is at work
+
+
+def is_recording() -> bool:
+    return _recorders[-1] is not None
+
+
+class outside:
+    """Nothing within it is recorded, so tensors that are made there are live inputs."""
+
+    def __enter__(self) -> None:
+        self.resume = None
+        if is_recording():
+            self.tracer = sys.gettrace()
+            sys.settrace(None)
+            self.resume = suspend_modes()
+            _recorders.append(None)
+
+    def __exit__(self, *exception: object) -> None:
+        if self.resume:
+            _recorders.pop()
+            self.resume()
+            sys.settrace(self.tracer)
+
+
+def host(function: Callable[..., object], *tensors: Tensor) -> None:
+    """Call `function` on NumPy views of the tensors, which it may change. A recording leaves that to its program."""
+    recorder = _recorders[-1]
+    if recorder is None:
+        function(*(tensor.detach().numpy() for tensor in tensors))
+        return
+    with outside():
+        windows = [recorder.window(tensor) for tensor in tensors]
+    arguments = {"function": function, "tensors": windows}
+    recorder.operations.append(Operation("host", arguments, written=windows, is_effect=True))
 
 
 def record(function: Callable[[], Tensor | None]) -> Recording:
-    """Run `function` once and return what it did. Whatever it wrote into existing tensors is undone."""
-    recorder = _Recorder()
-    try:
-        with _NoEscapes(), recorder:
-            result = function()
-    finally:
-        for block, original in recorder.originals.items():
-            recorder.recording.blocks[block][:] = original
-    recorder.recording.result = None if result is None else recorder.window(result)
-    return recorder.recording
+    """Run `function` once and return what it did. What it did to existing tensors and to generators is undone."""
+    with outside():
+        recorder = _Recorder()
+        _recorders.append(recorder)
+        try:
+            with _NoEscapes(), recorder:
+                result = function()
+        finally:
+            _recorders.pop()
+            for undo in reversed(recorder.undo):
+                undo()
+        window = None if result is None else recorder.window(result)
+        live = {block: _bytes_of(recorder.storages[block]) for block in recorder.live}
+        return Recording(recorder.operations, [storage.nbytes() for storage in recorder.storages], live, window)

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.compile.guards import Guards
-from benchsuite.compile.program import Program, replay
+from benchsuite.compile.program import replay
 from benchsuite.compile.purity import record_pure
 from benchsuite.compile.recording import Untraceable, record
+
+Program = Callable[[], NDArray[Any]]
 
 
 def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool | Guards = True) -> Program:

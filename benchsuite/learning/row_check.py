@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from benchsuite.compile import PROBE_ROWS, Guards, Untraceable, couples_rows, note, record, record_pure
+from benchsuite.compile import PROBE_ROWS, Guards, Untraceable, couples_rows, note, record_pure
 from benchsuite.learning.tables import Table
 
 CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
@@ -51,9 +51,7 @@ class RowCheck:
             return "it reads a Python value that changes too often for tracing to pay"
         try:
             self.guards = Guards()
-            recording = record_pure(self.on_rows(PROBE_ROWS), self.guards)
-            # The real size, since code may branch on it.
-            other_size = record(self.on_rows(PROBE_ROWS + 6 if rows in (0, 1, PROBE_ROWS) else rows))
+            record_pure(self.on_rows(PROBE_ROWS), self.guards)
         except Untraceable as reason:
             return str(reason)
-        return "it may couple samples" if couples_rows(recording, other_size, self.table.length) else None
+        return "it may couple samples" if couples_rows(self.on_rows, rows, self.table.length) else None

@@ -1,0 +1,143 @@
+"""Choose how each product runs: which kernel, which operand on the left, and whether its result needs a detour."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsuite.compile.graph import Array, Graph, Loop, Step, merged
+from benchsuite.compile.kernels.processor import VECTOR
+from benchsuite.compile.kernels.products import ADDS, DEPTH, GATES, HEIGHTS, PANEL, RECTIFIES
+from benchsuite.compile.rules.products import Finish
+
+SECOND_CACHE = 2**18  # bytes of the left operand that are used again for each panel of the right
+OUT, LEFT, RIGHT, BIAS = range(4)  # places in a loop's steps
+
+
+@dataclass
+class Axes:
+    """A product's loops, by their part in it."""
+
+    batch: list[Loop]
+    rows: list[Loop]
+    column: Loop
+    inner: list[Loop]
+
+    @classmethod
+    def of(cls, step: Step) -> "Axes":
+        arrays = step.arrays
+        out, left, right = arrays[:3]
+        outer = sorted(range(out.ndim - step.inner), key=lambda axis: -out.strides[axis])
+        rows = [axis for axis in outer if not right.strides[axis]]
+        columns = [axis for axis in outer if axis not in rows and not left.strides[axis]]
+        batch = [axis for axis in outer if axis not in rows and axis not in columns]
+        *others, column = merged(arrays, columns) or [(1, [0] * len(arrays))]
+        inner = merged(arrays, range(len(outer), out.ndim))
+        return cls(merged(arrays, batch) + others, merged(arrays, rows), column, inner)
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return math.prod(size for size, _ in self.rows), math.prod(size for size, _ in self.inner), self.column[0]
+
+    def is_along_inner(self, operand: int, size: int) -> bool:
+        return len(self.inner) == 1 and self.inner[0][1][operand] == size
+
+    def writes_vectors(self, size: int) -> bool:
+        return self.column[0] == 1 or self.column[1][OUT] == size
+
+    def has_plain_bias(self, size: int) -> bool:
+        return not any(steps[BIAS] for _, steps in self.rows) and self.column[1][BIAS] == size
+
+
+def _swapped(step: Step) -> Step:
+    left, right, *others = step.inputs
+    return replace(step, inputs=[right, left, *others])
+
+
+def _cycles(step: Step) -> float:
+    """A rough guess."""
+    axes, size = Axes.of(step), step.dtype.itemsize
+    rows, inner, columns = axes.sizes
+    repeats = math.prod(count for count, _ in axes.batch)
+    if step.name == "dots":
+        suits = axes.is_along_inner(LEFT, size) and axes.is_along_inner(RIGHT, size) and len(axes.rows) <= 1
+        if not suits or step.details != Finish():
+            return math.inf
+        vectors, singles = math.ceil(inner * size / 32), columns % (32 // size)
+        return repeats * (20 + rows * (columns * (0.7 * vectors + 3) + singles * (vectors + 4)))
+    vectors = math.ceil(columns * size / VECTOR)
+    is_full = columns * size >= PANEL
+    packing = 1 if is_full and axes.column[1][RIGHT] == size else 3 if is_full and inner >= 8 else 10
+    detour = 0 if axes.writes_vectors(size) else 1.5 * rows * columns
+    multiplying = vectors * (inner * max(rows, 4) * (0.5 if is_full else 1) + rows * (2 if is_full else 20))
+    return repeats * (60 + multiplying + vectors * inner * packing + detour)
+
+
+def choose_kernels(graph: Graph) -> None:
+    steps, graph.steps = graph.steps, []
+    for step in steps:
+        if step.kind != "product":
+            graph.steps.append(step)
+            continue
+        ways = [replace(way, name=name) for way in (step, _swapped(step)) for name in ("tiled", "dots")]
+        best = ways[0] if step.details.adds else min(ways, key=_cycles)
+        if best.name == "dots":
+            graph.steps.append(best)
+        else:
+            _add_tiled(graph, best)
+
+
+def _add_tiled(graph: Graph, step: Step) -> None:
+    """That kernel writes whole vectors along the columns, and so it reads the bias."""
+    [out], (left, right, bias, *_), size = step.outputs, step.inputs, step.dtype.itemsize
+    outer = range(out.ndim - step.inner)
+    target = result = out.arranged(*outer)
+    if not Axes.of(step).writes_vectors(size):
+        is_column = [not left.strides[axis] and right.strides[axis] > 0 and out.shape[axis] > 1 for axis in outer]
+        order = sorted(outer, key=lambda axis: is_column[axis])
+        result = graph.empty([out.shape[axis] for axis in order], out.dtype).arranged(*map(order.index, outer))
+        step.outputs = [result.view(out.shape, result.strides + (0,) * step.inner)]
+    zero = graph.number(0, step.dtype)
+    if bias.block is not zero.block and not Axes.of(step).has_plain_bias(size):
+        result.assign(bias.arranged(*outer))
+        step.inputs = [left, right, zero.expand(out.shape), *step.outputs]
+        step.details = Finish(adds=True)
+    graph.steps.append(step)
+    target.assign(result)
+
+
+def _offsets(loops: list[Loop], operand: int) -> NDArray[np.int64]:
+    offsets = np.zeros(1, np.int64)
+    for count, steps in loops:
+        offsets = np.add.outer(offsets, np.arange(count) * steps[operand]).ravel()
+    return offsets
+
+
+Words = list[int | NDArray[np.int64]]
+
+
+def product_words(step: Step) -> tuple[list[Array], list[Loop], Words]:
+    """The kernel's operands, the loops around it, and its other words."""
+    axes, size = Axes.of(step), step.dtype.itemsize
+    rows, inner, columns = axes.sizes
+    across = axes.column[1]
+    if step.name == "dots":
+        down = axes.rows[0][1] if axes.rows else [0] * 4
+        words: Words = [down[OUT], down[LEFT], down[BIAS], rows, across[OUT], across[RIGHT], across[BIAS], columns]
+        return step.arrays, axes.batch, [*words, inner]
+
+    finish: Finish = step.details
+    operands = [*step.arrays[:4], step.inputs[-1]]
+    batch = [(count, [*steps[:4], steps[-1]]) for count, steps in axes.batch]
+    tables = _offsets(axes.rows, OUT), _offsets(axes.rows, LEFT), _offsets(axes.inner, LEFT)
+    right_inner = _offsets(axes.inner, RIGHT)
+    gaps = np.unique(np.diff(right_inner))
+    is_transposed = gaps.tolist() == [size]
+    # Rows that lie far apart would crowd a few sets of the cache, which matters if they are read again.
+    stays = across[RIGHT] == size and len(gaps) == 1 and (right_inner[-1] < 2**14 or rows <= HEIGHTS[0])
+    depth = math.ceil(inner / math.ceil(inner / DEPTH) / 8) * 8
+    rows_at_once = math.ceil(rows / math.ceil(rows * depth * size / SECOND_CACHE) / HEIGHTS[0]) * HEIGHTS[0]
+    flags = ADDS * finish.adds | RECTIFIES * finish.rectifies | GATES * finish.gates
+    words = [*tables, right_inner, rows, inner, columns, across[RIGHT], across[BIAS], is_transposed]
+    return operands, batch, [*words, int(gaps[0]) if stays else 0, rows_at_once, depth, flags]
