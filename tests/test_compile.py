@@ -414,7 +414,7 @@ def couples(function, rows=64, length=1):
         lambda x: F.layer_norm(F.gelu(x @ WEIGHT), [6]).softmax(1).sort(1)[0][:, :3].cumsum(1).mean(1),
         lambda x: x.gather(1, x.argmax(1, keepdim=True)) + x[torch.arange(len(x)), x.argmin(1)][:, None],
         lambda x: torch.bmm(x.view(-1, 2, 3), x.view(-1, 3, 2)).flatten(1).var(1) + WEIGHT.sum(),
-        lambda x: torch.stack([x, x.exp()]).amin(0) + torch.cat([x, torch.ones(len(x), 1)], 1)[:, 1:],
+        lambda x: torch.stack([x, x.exp()]).amin(0) + torch.cat([x, x[:, :0], torch.ones(len(x), 1)], 1)[:, 1:],
         lambda x: (x.expand(2, -1, -1) @ WEIGHT.expand(2, 6, 6)).permute(1, 0, 2).reshape(len(x), -1),
         lambda x: F.max_pool2d(F.conv2d(x.view(-1, 1, 2, 3), WEIGHT[:4].view(6, 1, 2, 2), padding=1), 2).flatten(1),
         lambda x: F.one_hot(x.argmax(1), 6) * x.flip(1).lgamma() + WEIGHT[x.argmax(1)] + F.pad(x[:, 1:], (1, 0)),

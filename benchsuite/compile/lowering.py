@@ -1,5 +1,6 @@
 """Turn a recording into a graph of primitives. What no rule covers stays a call of torch's own operator."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -96,8 +97,9 @@ class _Lowering:
         if operation.is_effect:
             raise NoKernel
         about = signature(operation.operator)
-        if operation.name == "native_batch_norm_backward" and not arguments["train"]:
-            arguments = arguments | {"save_mean": None, "save_invstd": None}  # which are empty
+        if not any(window and math.prod(window.shape) for window in (*operation.results, *operation.written)):
+            return
+        arguments = _without_empty_parts(operation.name, arguments)
         given = {RENAMED.get(name, name): value for name, value in arguments.items() if name not in about.outs}
         rule = rules.find(operation.name, tuple(given))
         if rule is None or not all(map(_suits_kernels, leaves(list(arguments.values())))):
@@ -138,6 +140,15 @@ class _Lowering:
                 taken.add(result.block)
             else:
                 target.assign(result)
+
+
+def _without_empty_parts(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Other operators with an empty argument are left to torch."""
+    if name == "cat":
+        return arguments | {"tensors": [part for part in arguments["tensors"] if part.size]}
+    if name == "native_batch_norm_backward" and not arguments["train"]:
+        return arguments | {"save_mean": None, "save_invstd": None}
+    return arguments
 
 
 def _suits_kernels(value: Any) -> bool:

@@ -45,7 +45,7 @@ class _Guarded:
 
     def trace(self) -> None:
         self.guards = Guards()
-        self.program = replay(record_pure(self.function, self.guards))
+        self.program: Program = replay(record_pure(self.function, self.guards))
 
     def __call__(self) -> NDArray[Any]:
         if not self.guards.hold():
