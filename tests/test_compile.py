@@ -94,7 +94,7 @@ WITH_KERNELS = [
 ]
 WITH_TORCH = [
     lambda x: x.flip(0).cumsum(0).roll(1) + x.tril() + x.lgamma().clamp(-3, 3) + x.median(0)[0],
-    lambda x: F.max_pool2d(F.conv2d(x[None], x[None, None, :2, :2], dilation=1, padding=1), 2),
+    lambda x: F.max_pool2d(F.conv2d(x[None], x[None, None, :2, :2], padding=1), 2),
     lambda x: (x.bfloat16() + torch.ones(1, dtype=torch.bfloat16)).float() + x.int() * 2 + x[:0].sum() + x[:, :0].sum(),
 ]
 
@@ -104,6 +104,27 @@ def test_values_and_gradients_follow_new_inputs(function):
     check(function, (4, 3), torch.float64)
     program = check(function, (38, 45))
     assert bool(calls_of_torch(program)) == (function in WITH_TORCH), calls_of_torch(program)
+
+
+@settings(max_examples=40)
+@given(st.data(), st.integers(1, 2), st.sampled_from([1, 3, 8]), st.sampled_from([1, 5, 16]), st.sampled_from([7, 12]))
+def test_convolutions_and_their_gradients(data, rank, channels, filters, side):
+    def per_axis(least, most):
+        return data.draw(st.tuples(*[st.integers(least, most)] * rank))
+
+    floats = st.just(torch.float32)
+    images = data.draw(tensors([data.draw(st.integers(1, 3)), channels, *[side] * rank], floats)).requires_grad_()
+    weight = data.draw(tensors([filters, channels, *per_axis(1, 4)], floats)).requires_grad_()
+    bias = data.draw(tensors([filters], floats)).requires_grad_()
+    stride, padding, dilation = per_axis(1, 3), per_axis(0, 1), per_axis(1, 2)
+
+    def function():
+        result = (F.conv1d, F.conv2d)[rank - 1](images, weight, bias, stride, padding, dilation).relu()
+        gradients = torch.autograd.grad(result, (images, weight, bias), result.detach() % 3)
+        return torch.cat([part.flatten() for part in (result, *gradients)])
+
+    program = replay(record(function))
+    assert np.array_equal(program(), function().detach()) and not calls_of_torch(program)
 
 
 @pytest.mark.parametrize(
@@ -226,6 +247,8 @@ STATEMENTS = [
     lambda a, b, c: a + b,
     lambda a, b, c: a + b,
     lambda a, b, c: a.relu(),
+    lambda a, b, c: a.T.cumsum(0).T,
+    lambda a, b, c: a.T.cumsum(0),
     lambda a, b, c: a.flip(0),
     lambda a, b, c: torch.cat([a, b])[1:4],
     lambda a, b, c: torch.zeros(3, 3),

@@ -256,7 +256,7 @@ class Graph:
         return Array(self, block, 0, tuple(shape), _dense_strides(shape, dtype, order), dtype)
 
     def number(self, value: float, dtype: torch.dtype) -> Array:
-        key = repr(value), dtype
+        key = repr(float(value) if dtype.is_floating_point else value), dtype
         if key not in self.numbers:
             with np.errstate(all="ignore"):
                 memory = np.array([value]).astype(name_of(dtype)).view(np.uint8)

@@ -20,6 +20,8 @@ def lower(recording: Recording) -> Graph:
     lowering = _Lowering(recording)
     for operation in recording.operations:
         lowering.add(operation)
+    if recording.result and recording.result.block in lowering.rearranged:
+        lowering.settle(recording.result.block)
     lowering.graph.result = lowering.bind(recording.result)
     return lowering.graph
 
@@ -42,13 +44,22 @@ class _Lowering:
     def __init__(self, recording: Recording) -> None:
         self.graph, self.sizes = Graph(), recording.sizes
         self.places = _live_blocks(recording)  # a block and an offset for each recorded block
+        # Results whose axes lie in another order than torch's. They stay so while they are only used as a whole.
+        self.rearranged: dict[int, tuple[Window, Array]] = {}
         self.changed = {window.block for operation in recording.operations for window in operation.written}
+
+    def settle(self, block: int) -> None:
+        """Give a rearranged block the layout that torch gave it."""
+        window, array = self.rearranged.pop(block)
+        self.bind(window).assign(array)
 
     def bind(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self.bind(item) for item in value]
         if not isinstance(value, Window):
             return value
+        if value.block in self.rearranged:
+            return self.rearranged[value.block][1]
         if value.block not in self.places:
             self.places[value.block] = Block(self.sizes[value.block]), 0
         (block, start), size = self.places[value.block], value.dtype.itemsize
@@ -62,16 +73,24 @@ class _Lowering:
         if operation.name == "fill" and operation.operator is None:
             self.add_fill(operation)
             return
-        arguments = {name: self.bind(value) for name, value in operation.arguments.items()}
+        windows = [item for item in leaves(list(operation.arguments.values())) if isinstance(item, Window)]
+        for window in windows:
+            if window.block in self.rearranged and window != self.rearranged[window.block][0]:
+                self.settle(window.block)
         count = len(self.graph.steps)
         try:
-            self.break_down(operation, arguments)
+            self.break_down(operation, {name: self.bind(value) for name, value in operation.arguments.items()})
         except NoKernel:
             del self.graph.steps[count:]
-            inputs = [item for item in leaves(list(arguments.values())) if isinstance(item, Array)]
-            outputs = self.bind([window for window in (*operation.results, *operation.written) if window])
-            step = Step("call", operation.name, torch.uint8, outputs, inputs, 0, operation, operation.is_effect)
-            self.graph.add(step)
+            self.add_call(operation, windows)
+
+    def add_call(self, operation: Operation, windows: list[Window]) -> None:
+        for window in windows:
+            if window.block in self.rearranged:
+                self.settle(window.block)
+        outputs = self.bind([window for window in (*operation.results, *operation.written) if window])
+        inputs = self.bind(windows)
+        self.graph.add(Step("call", operation.name, torch.uint8, outputs, inputs, 0, operation, operation.is_effect))
 
     def add_constant(self, operation: Operation) -> None:
         [window], content = operation.results, aligned(operation.arguments["content"])
@@ -132,14 +151,16 @@ class _Lowering:
             raise NoKernel
         taken = {item.block for item in leaves(list(arguments.values())) if isinstance(item, Array)}
         for window, result in pairs:
+            assert window is not None
             target = self.bind(window)
-            is_own = result.block not in taken and result.block.memory is None
-            if is_own and result.block.size == target.block.size and result.layout[1:] == target.layout[1:]:
-                assert window is not None
-                self.places[window.block] = result.block, 0
-                taken.add(result.block)
-            else:
+            is_own = result.block not in taken and result.block.memory is None and result.is_whole()
+            if not is_own or not target.is_whole() or result.block.size != target.block.size:
                 target.assign(result)
+            elif result.layout[1:] == target.layout[1:]:
+                self.places[window.block] = result.block, 0
+            else:
+                self.rearranged[window.block] = window, result
+            taken.add(result.block)
 
 
 def _without_empty_parts(name: str, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from benchsuite.compile.lowering import lower
 from benchsuite.compile.memory import allocate
 from benchsuite.compile.passes import drop_copies, drop_repeats, drop_unused
 from benchsuite.compile.recording import Recording, outside
-from benchsuite.compile.tiling import choose_kernels
+from benchsuite.compile.tiling import choose_kernels, fuse_relu
 
 
 class _Compiled:
@@ -68,6 +68,6 @@ class Program:
 def replay(recording: Recording) -> Program:
     with outside():
         graph = lower(recording)
-        for rewrite in (drop_unused, drop_repeats, choose_kernels, drop_copies, allocate):
+        for rewrite in (drop_unused, drop_repeats, choose_kernels, fuse_relu, drop_copies, allocate):
             rewrite(graph)
         return Program(graph, recording)

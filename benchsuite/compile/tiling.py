@@ -1,17 +1,19 @@
 """Choose how each product runs: which kernel, which operand on the left, and whether its result needs a detour."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.compile.graph import Array, Graph, Loop, Step, merged
+from benchsuite.compile.graph import Array, Block, Graph, Loop, Step, merged
 from benchsuite.compile.kernels.processor import VECTOR
 from benchsuite.compile.kernels.products import ADDS, DEPTH, GATES, HEIGHTS, PANEL, RECTIFIES
 from benchsuite.compile.rules.products import Finish
 
 SECOND_CACHE = 2**18  # bytes of the left operand that are used again for each panel of the right
+MANY_ROWS = 32  # so many make up for packing a panel
 OUT, LEFT, RIGHT, BIAS = range(4)  # places in a loop's steps
 
 
@@ -33,8 +35,13 @@ class Axes:
         columns = [axis for axis in outer if axis not in rows and not left.strides[axis]]
         batch = [axis for axis in outer if axis not in rows and axis not in columns]
         *others, column = merged(arrays, columns) or [(1, [0] * len(arrays))]
+        if step.details.adds and column[1][OUT] != step.dtype.itemsize:  # it can take no detour
+            others, column = [*others, column], (1, [0] * len(arrays))
         inner = merged(arrays, range(len(outer), out.ndim))
-        return cls(merged(arrays, batch) + others, merged(arrays, rows), column, inner)
+        repeats, row_loops = merged(arrays, batch), merged(arrays, rows)
+        if others and math.prod(size for size, _ in row_loops[1:]) >= MANY_ROWS:
+            repeats.append(row_loops.pop(0))  # then its part of the operands is still in the cache for the others
+        return cls(repeats + others, row_loops, column, inner)
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -93,7 +100,7 @@ def _add_tiled(graph: Graph, step: Step) -> None:
     [out], (left, right, bias, *_), size = step.outputs, step.inputs, step.dtype.itemsize
     outer = range(out.ndim - step.inner)
     target = result = out.arranged(*outer)
-    if not Axes.of(step).writes_vectors(size):
+    if not step.details.adds and not Axes.of(step).writes_vectors(size):
         is_column = [not left.strides[axis] and right.strides[axis] > 0 and out.shape[axis] > 1 for axis in outer]
         order = sorted(outer, key=lambda axis: is_column[axis])
         result = graph.empty([out.shape[axis] for axis in order], out.dtype).arranged(*map(order.index, outer))
@@ -105,6 +112,39 @@ def _add_tiled(graph: Graph, step: Step) -> None:
         step.details = Finish(adds=True)
     graph.steps.append(step)
     target.assign(result)
+
+
+def fuse_relu(graph: Graph) -> None:
+    """Let a product apply the relu, or its derivative, that alone reads its result."""
+    uses: dict[Block, list[int]] = defaultdict(list)
+    for index, step in enumerate(graph.steps):
+        for block in {array.block for array in step.arrays}:
+            uses[block].append(index)
+    fused = set()
+    for index, step in enumerate(graph.steps):
+        if step.name not in ("relu", "threshold_backward") or step.kind != "map":
+            continue
+        [out], (source, *others) = step.outputs, step.inputs
+        first = uses[source.block][0]
+        product = graph.steps[first]
+        if product.name != "tiled" or product.details != Finish() or uses[source.block] != [first, index]:
+            continue
+        is_private = source.block.memory is None and not (graph.result and graph.result.block is source.block)
+        is_new = out.block.memory is None and uses[out.block][0] == index
+        is_alike = all(array.layout[2:] == source.layout[2:] for array in (out, *others[:1]))
+        if not (is_private and is_new and is_alike and source.is_whole() and product.outputs[0].is_whole()):
+            continue
+        if others:
+            gate, threshold = others
+            between = (array for earlier in graph.steps[first:index] for array in earlier.outputs)
+            is_ready = gate.block.memory is None and not any(array.block is gate.block for array in between)
+            if not is_ready or threshold.block is not graph.number(0, step.dtype).block:
+                continue
+            product.inputs.append(replace(product.outputs[0], block=gate.block, offset=gate.offset))
+        product.outputs = [replace(product.outputs[0], block=out.block, offset=out.offset)]
+        product.details = Finish(rectifies=not others, gates=bool(others))
+        fused.add(step)
+    graph.steps = [step for step in graph.steps if step not in fused]
 
 
 def _offsets(loops: list[Loop], operand: int) -> NDArray[np.int64]:

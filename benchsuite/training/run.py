@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from benchsuite.compile.kernels.library import library
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
 from benchsuite.experiment.precedents import Precedent, precedents
@@ -40,6 +41,7 @@ MOST_PRECEDENTS = 2  # to try, since each may cost an epoch
 UNRECORDED = (OSError, RuntimeError)  # on another rank, a full disk or a lost claim; then the sweep records it
 
 provenance.machine()  # once, before workers are forked
+library()  # likewise, and before any run, which would take the kernels' file for an input
 
 
 def make_run(

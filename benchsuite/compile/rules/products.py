@@ -29,6 +29,13 @@ def contract(left: Array, right: Array, inner: int = 1, bias: Array | None = Non
     return out
 
 
+def add_product(target: Array, left: Array, right: Array) -> None:
+    """Add the sum of `left * right` over the last axis. Elements of `target` may share memory, and get all parts."""
+    zero = target.graph.number(0, target.dtype)
+    left, right, zero, out = broadcast(left, right, zero, target.unsqueeze(-1))
+    target.graph.add(Step("product", "product", out.dtype, [out], [left, right, zero, out], 1, Finish(adds=True)))
+
+
 def _matrices(left: Array, right: Array, bias: Array | None = None) -> Array:
     return contract(left.unsqueeze(-2), right.moved(-1, -2).unsqueeze(-3), bias=bias)
 
