@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.compile.graph import Array, Block, Graph, Loop, Step, merged
-from benchsuite.compile.kernels.processor import VECTOR
 from benchsuite.compile.kernels.products import ADDS, DEPTH, GATES, HEIGHTS, PANEL, RECTIFIES
 from benchsuite.compile.rules.products import Finish
+from benchsuite.machine_code.processor import VECTOR
 
 SECOND_CACHE = 2**18  # bytes of the left operand that are used again for each panel of the right
 MANY_ROWS = 32  # so many make up for packing a panel

@@ -26,6 +26,7 @@ _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/lib64
 _TOOL_FILES = re.compile(
     r"/site-packages/|/\.(cache|config)/(matplotlib|wandb|jax|torch_extensions)/|/torchinductor_|/\.triton/"
     r"|/\.netrc$|/lib/python\d+\.zip$"
+    r"|/benchsuite(-\d+)?/\w+-[0-9a-f]{32}(\.lock)?$"  # our own machine code, wherever its cache is
 )
 PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROJECT = "<project>"

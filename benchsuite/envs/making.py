@@ -1,28 +1,18 @@
 """Choose and build the simulator for an env."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from benchsuite.envs.fast import fast_simulator
 from benchsuite.envs.native.batched import NativeSimulator, choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import GymnasiumSimulator, Simulator
 from benchsuite.envs.source import EnvSource
+from benchsuite.envs.vector import VectorEnv
 from benchsuite.envs.wrappers import Env
 from benchsuite.envs.wrapping import play_whole_episodes
-
-# By the stock env's entry point. They are named, not imported, because importing pybullet prints a banner.
-FAST_SIMULATORS = {
-    **{
-        f"pybullet_envs_gymnasium.gym_locomotion_envs:{robot}BulletEnv": f"benchsuite.envs.bullet.locomotion:{robot}"
-        for robot in ("Hopper", "Walker2D", "HalfCheetah", "Ant", "Humanoid")
-    },
-    **{
-        f"pybullet_envs_gymnasium.gym_manipulator_envs:{robot}BulletEnv": f"benchsuite.envs.bullet.manipulation:{robot}"
-        for robot in ("Reacher", "Pusher")
-    },
-}
 
 
 def make_simulator(
@@ -60,8 +50,19 @@ def _filled(first: Env, make: Callable[[], tuple[Env, int | None]], count: int) 
 def _of_separate_envs(source: EnvSource, envs: list[Env], limit: int | None, fast: bool) -> Simulator:
     if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
-    kind: type[Simulator] = GymnasiumSimulator
-    plain = source.is_stock and envs[0].render_mode is None
-    if fast and plain and source.entry_point in FAST_SIMULATORS:
-        kind = resolve_name(FAST_SIMULATORS[source.entry_point])
-    return kind(envs, limit)
+    may_be_fast = fast and source.is_stock and envs[0].render_mode is None
+    return (may_be_fast and fast_simulator(source.entry_point, envs, limit)) or GymnasiumSimulator(envs, limit)
+
+
+def vectorize(
+    simulator: Simulator,
+    seed: int,
+    first_env: int = 0,
+    num_envs: int | None = None,
+    info_names: Sequence[str] = (),
+    hold_state: bool = False,
+) -> VectorEnv:
+    """The fastest `VectorEnv` for this simulator."""
+    kind = resolve_name(simulator.vector_env) if simulator.vector_env and not hold_state else VectorEnv
+    envs: VectorEnv = kind(simulator, seed, first_env, num_envs, info_names, hold_state)
+    return envs

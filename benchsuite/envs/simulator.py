@@ -55,6 +55,10 @@ class LazyInfos(Sequence[dict[str, Any]]):
 
 
 class Simulator(ABC):
+    needs_trial = False
+    """Whether it stands in for code of Gymnasium's, which another version or a user's patch may have changed."""
+    vector_env: str | None = None
+    """The name of a subclass of `VectorEnv` that steps it faster."""
     steps_apart = True
     """Whether `step` takes some of the envs. If not, `envs` holds one that stands for all, and is never stepped."""
     seeds_episodes = True
@@ -86,7 +90,8 @@ class Simulator(ABC):
 
     def last_numbers(self, row: int) -> dict[str, float]:
         """Those in the `info` of the last step's row."""
-        return numbers_in(self.infos[row]) if self.infos and self.infos[row] else {}
+        info = self.infos[row] if self.infos else None
+        return numbers_in(info) if info else {}
 
     def close(self) -> None:
         for env in self.envs:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from benchsuite.envs.draws import derive_seeds
 from benchsuite.envs.restoring import EnvState
 from benchsuite.envs.simulator import Simulator, numbers_in
 from benchsuite.envs.wrappers import layers
 from benchsuite.errors import NotFinite
-from benchsuite.seeding import derive_seed
 
+SEEDS_AT_ONCE = 64
 LONGEST_REPLAY = 100_000  # steps of an open episode that are kept for replay
+TRAINING_EPISODE = "training episode"  # the purpose of their seeds
 
 
 class Transition(NamedTuple):
@@ -40,6 +42,15 @@ def check_finite(source: str, values: NDArray[Any], where: str) -> None:
         raise NotFinite(f"The {source} is not finite ({values[~np.isfinite(values)].flat[0]}) {where}.")
 
 
+def seem_finite(observations: NDArray[Any], rewards: NDArray[Any]) -> bool:
+    """Quicker than looking at each number. It may also say no to very large ones."""
+    total = rewards.dot(rewards)
+    if observations.dtype.kind == "f":
+        flat = observations.ravel()
+        total += flat.dot(flat)
+    return math.isfinite(total)
+
+
 class VectorEnv:
     """Episode `k` of global env `i` is seeded by (seed, i, k), whichever rank holds it."""
 
@@ -63,8 +74,9 @@ class VectorEnv:
         self.info_names, self.info_sums = info_names, np.zeros((len(info_names), 2))
         self.finished: list[Episode] = []
         self.history = np.zeros((0, count, *simulator.actions.shape), simulator.actions.space.dtype)
-        self.recent: list[NDArray[Any]] = []
+        self.recent: list[NDArray[Any]] = []  # further parts of the history
         self.states = [EnvState(env) for env in simulator.envs] if hold_state else []
+        self._seeds: list[dict[int, int]] = [{} for _ in self.everyone]  # by episode
         self.observations = self._reset(self.everyone)
 
     @property
@@ -75,44 +87,54 @@ class VectorEnv:
         return (self.steps - self.starts[index]) // self.num_envs
 
     def _reset(self, indices: list[int]) -> NDArray[Any]:
-        seeds = [
-            derive_seed(self.seed, "training episode", self.first_env + index, self.episodes[index])
-            for index in indices
-        ]
-        observations = self.simulator.reset(indices, seeds)
+        observations = self.simulator.reset(indices, [self._episode_seed(index) for index in indices])
         check_finite("observation", observations, f"after a reset at step {self.steps}")
         return observations
 
+    def _episode_seed(self, index: int) -> int:
+        episode, known = int(self.episodes[index]), self._seeds[index]
+        if episode not in known:
+            episodes = np.arange(episode, episode + SEEDS_AT_ONCE)
+            seeds = derive_seeds(self.seed, TRAINING_EPISODE, np.array([self.first_env + index]), episodes)
+            known = self._seeds[index] = dict(zip(episodes.tolist(), seeds.tolist()))
+        return known[episode]
+
     def step(self, actions: NDArray[Any]) -> Transition:
         """Take a network's actions."""
-        env_actions = self.simulator.actions.to_env(actions)
-        self.recent.append(env_actions.copy())  # an env may change its action in place
-        reached, rewards, terminated, truncated = self.simulator.step(self.everyone, env_actions)
+        simulator = self.simulator
+        env_actions = simulator.actions.to_env(actions)
+        self.recent.append(env_actions[None].copy())  # an env may change its action in place
+        reached, rewards, terminated, truncated = simulator.step(self.everyone, env_actions)
         self.steps += self.num_envs
-        flat = reached.ravel()
-        if not math.isfinite(
-            rewards.dot(rewards) + (flat.dtype.kind == "f" and flat.dot(flat))
-        ):  # quicker than looking at each
-            check_finite("observation", reached, f"at step {self.steps}")
-            check_finite("reward", rewards, f"at step {self.steps}")
-        infos = self.simulator.infos
-        for sums, name in zip(self.info_sums, self.info_names) if self.info_names else ():
-            values = [value for info in infos for value in numbers_in({name: info.get(name)}).values()]
-            sums += sum(values), len(values)
-        earned = self.simulator.task_rewards(self.everyone, rewards) if self.simulator.meters else rewards
+        if not seem_finite(reached, rewards):
+            self.check_step(reached, rewards)
+        infos = simulator.infos
+        if self.info_names:
+            self._add_to_info_sums(infos)
+        earned = simulator.task_rewards(self.everyone, rewards)
         self.returns = self.returns + earned  # for one env, NumPy is slower in place
         ended = terminated | truncated
         if self.steps - min(self.starts) >= self.time_limit * self.num_envs:
             ended |= self.lengths >= self.time_limit
         self.observations = reached
         if indices := ended.nonzero()[0].tolist():
-            for index in indices:
-                info = self.simulator.last_numbers(index)
-                self.finished.append(
-                    Episode(self.steps, self.first_env + index, float(self.returns[index]), self._length(index), info)
-                )
+            self.finished += map(self._episode, indices)
             self._restart(indices)
         return Transition(rewards, terminated, ended, reached, self.observations, infos)
+
+    def check_step(self, reached: NDArray[Any], rewards: NDArray[Any]) -> None:
+        check_finite("observation", reached, f"at step {self.steps}")
+        check_finite("reward", rewards, f"at step {self.steps}")
+
+    def _add_to_info_sums(self, infos: Sequence[Mapping[str, Any]]) -> None:
+        infos = list(infos)  # lazy ones are built once
+        for sums, name in zip(self.info_sums, self.info_names):
+            values = [value for info in infos for value in numbers_in({name: info.get(name)}).values()]
+            sums += sum(values), len(values)
+
+    def _episode(self, index: int) -> Episode:
+        info = self.simulator.last_numbers(index)
+        return Episode(self.steps, self.first_env + index, float(self.returns[index]), self._length(index), info)
 
     def _restart(self, indices: list[int]) -> None:
         for index in indices:
@@ -132,10 +154,9 @@ class VectorEnv:
 
     def state_dict(self) -> dict[str, Any]:
         if self.recent:
-            self.history = np.concatenate([self.history, np.stack(self.recent)])
-            self.history = self.history[
-                len(self.history) - min(self.lengths.max(), LONGEST_REPLAY, len(self.history)) :
-            ]
+            self.history = np.concatenate([self.history, *self.recent])
+            needed = min(self.lengths.max(), LONGEST_REPLAY, len(self.history))
+            self.history = self.history[len(self.history) - needed :]
             self.recent = []
         arrays = {name: getattr(self, name).copy() for name in ("episodes", "lengths", "returns", "observations")}
         return {

@@ -49,7 +49,7 @@ class RunSettings(Group):
     )
     eval_episodes: Count = Field(10, description="Episodes per evaluation.")
     eval_step_limit: Count = Field(10_000, description="Cuts an evaluation episode of an env with no known time limit.")
-    fast_envs: bool = Field(True, description="Batched stepping for PyBullet. `false` selects the stock envs.")
+    fast_envs: bool = Field(True, description="Batched stepping, where an env has it. `false` selects the stock envs.")
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where the networks run.")
     tensorboard: bool = Field(True, description="Write TensorBoard events.")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchsuite.algorithms.base import Algorithm, Setup
-from benchsuite.envs.making import make_simulator
+from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import install
 from benchsuite.envs.vector import Episode, VectorEnv
@@ -101,7 +101,7 @@ class Trainer:
             for env in simulator.envs:
                 install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
         is_known = source.is_stock and is_replayable(simulator.envs[0])
-        return VectorEnv(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
+        return vectorize(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
 
     def make_algorithm(self) -> Algorithm:
         target, simulator = self.variant.code.algorithm.target, self.envs.simulator

@@ -1,20 +1,18 @@
 """Compile all kernels to machine code, and load it."""
 
 import ctypes
-import hashlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 from llvmlite import binding, ir
 
-from benchsuite.compile.kernels import control, processor, products
+from benchsuite.compile.kernels import control, products
 from benchsuite.compile.kernels.language import FLOATS, KINDS, define_kernel
 from benchsuite.compile.kernels.lines import LINES
 from benchsuite.compile.kernels.maps import MAPS
-from benchsuite.compile.kernels.store import kept
+from benchsuite.machine_code.objects import identity, load, target_machine
 
 KERNELS: dict[tuple[str, str], Callable[..., None]] = {
     ("walk", ""): control.walk,
@@ -26,15 +24,8 @@ KERNELS: dict[tuple[str, str], Callable[..., None]] = {
 }
 
 
-def _machine() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(processor.NAME, processor.FEATURES, opt=2, jit=True)
-
-
 def _compile() -> bytes:
-    source, machine = ir.Module(), _machine()
+    source, machine = ir.Module(), target_machine()
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
     for (name, dtype), body in KERNELS.items():
         define_kernel(source, f"{name}.{dtype}", body)
@@ -47,21 +38,13 @@ def _compile() -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def _identity() -> str:
-    """Of all that the machine code depends on."""
-    facts = llvmlite.__version__, binding.get_process_triple(), processor.NAME, processor.FEATURES
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(repr((facts, sources)).encode()).hexdigest()[:32]
-
-
-IDENTITY = _identity()  # now, since the files may be edited while this process lives
+# Now, since the files may be edited while this process lives.
+IDENTITY = identity([path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))])
 
 
 class Library:
     def __init__(self) -> None:
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
-        self._engine.add_object_file(binding.ObjectFileRef.from_data(kept(f"kernels-{IDENTITY}", _compile)))
-        self._engine.finalize_object()
+        self._engine = load(f"kernels-{IDENTITY}", _compile)
         self.addresses: dict[tuple[str, str], int] = {
             (name, dtype): self._engine.get_function_address(f"{name}.{dtype}") for name, dtype in KERNELS
         }

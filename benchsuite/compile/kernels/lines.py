@@ -34,7 +34,7 @@ from benchsuite.compile.kernels.language import (
     while_,
 )
 from benchsuite.compile.kernels.maps import maximum, minimum
-from benchsuite.compile.kernels.processor import VECTOR
+from benchsuite.machine_code.processor import VECTOR
 
 RUN = 256  # a sum of more terms is a sum of sums, which loses fewer digits
 LONGEST_SORT = 512  # the time grows with the square of it

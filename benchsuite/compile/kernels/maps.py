@@ -28,7 +28,7 @@ from benchsuite.compile.kernels.language import (
     strips,
     when,
 )
-from benchsuite.compile.kernels.processor import VECTOR
+from benchsuite.machine_code.processor import VECTOR
 
 BAD_INDEX, ZERO_DIVISION = 1, 2  # statuses
 

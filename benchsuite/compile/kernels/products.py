@@ -30,7 +30,7 @@ from benchsuite.compile.kernels.language import (
     strips,
     when,
 )
-from benchsuite.compile.kernels.processor import HAS_AVX512, VECTOR
+from benchsuite.machine_code.processor import HAS_AVX512, VECTOR
 
 HEIGHTS = (8, 4, 2, 1) if HAS_AVX512 else (6, 4, 2, 1)  # of tiles, which are two vectors wide
 PANEL = 2 * VECTOR  # bytes in a row of a tile

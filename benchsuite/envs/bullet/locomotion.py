@@ -11,10 +11,13 @@ import numpy as np
 import pybullet
 from numpy.typing import NDArray
 
+from benchsuite.envs.bullet.motors import clipped, drive
 from benchsuite.envs.simulator import Result, Simulator
 from benchsuite.envs.wrappers import Env
 
 TARGET_X = 1000.0
+BODY_COLUMNS = 8  # of an observation, before the joints'
+ANY_LINK = -2
 Array = NDArray[Any]
 
 
@@ -33,8 +36,9 @@ class Locomotion(Simulator):
         self.part_count = len(robot.parts)  # the floor is one of them, and lies at the origin
         self.feet = {foot.bodyPartIndex: column for column, foot in enumerate(robot.feet)}
         ((self.floor, _),) = stock.ground_ids
-        self.lower = np.array([joint.lowerLimit for joint in joints])
-        self.span = np.array([joint.upperLimit for joint in joints]) - self.lower
+        self.ranges = [(joint.lowerLimit, (joint.upperLimit - joint.lowerLimit) / 2) for joint in joints]
+        end = BODY_COLUMNS + 2 * len(joints)
+        self.angle_columns, self.speed_columns = slice(BODY_COLUMNS, end, 2), slice(BODY_COLUMNS + 1, end, 2)
         self.gains = self.motor_gains(robot)
         self.costs = stock.electricity_cost, stock.stall_torque_cost, stock.joints_at_limit_cost
         self.duration = stock.scene.dt
@@ -48,51 +52,54 @@ class Locomotion(Simulator):
         return 1.0 if height > 0.8 and abs(pitch) < 1.0 else -1.0
 
     def reset(self, indices: list[int], seeds: list[int]) -> Array:
+        rows: list[float] = []
         for index, seed in zip(indices, seeds):
             client = self.clients[index]
             self.envs[index].forget()  # type: ignore[attr-defined]
-            for joint, angle in zip(
-                self.joints, np.random.default_rng(seed).uniform(-0.1, 0.1, len(self.joints)).tolist()
-            ):
+            angles = np.random.default_rng(seed).uniform(-0.1, 0.1, len(self.joints))
+            for joint, angle in zip(self.joints, angles.tolist()):
                 pybullet.resetJointState(self.body, joint, angle, 0, client)
             self.contacts[index] = [0.0] * len(self.feet)
-        return self._observations([self._read(index, first=True) for index in indices])[0]
+            rows += self._read(index, first=True)
+        return clipped(np.array(rows, np.float32).reshape(len(indices), -1), 5)
 
     def step(self, indices: list[int], actions: Array) -> Result:
         body, joints, feet, floor = self.body, self.joints, self.feet, self.floor
-        rows, alive, progress = [], [], []
-        for index, torques in zip(indices, (actions.clip(-1, 1) * self.gains).tolist()):
+        rows, earnings, fallen = [], [], []
+        for index, torques in zip(indices, (clipped(actions, 1) * self.gains).tolist()):
             client, distance = self.clients[index], self.distances[index]
-            pybullet.setJointMotorControlArray(
-                body, joints, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client
-            )
-            pybullet.stepSimulation(client)
-            rows.append(row := self._read(index))
-            alive.append(self.alive_bonus(row[0] + self.heights[index], row[7], self.contacts[index]))
-            progress.append(distance - self.distances[index])
+            drive(body, joints, torques, client)
+            row = self._read(index)
+            rows += row
+            bonus = self.alive_bonus(row[0] + self.heights[index], row[7], self.contacts[index])
+            earnings.append(bonus + (distance - self.distances[index]) / self.duration)
+            fallen.append(bonus < 0 and self.terminates)
             contacts = self.contacts[index] = [0.0] * len(feet)
-            for point in pybullet.getContactPoints(body, floor, physicsClientId=client):
+            for point in pybullet.getContactPoints(body, floor, ANY_LINK, ANY_LINK, client):
                 if point[3] in feet:
                     contacts[feet[point[3]]] = 1.0
 
-        observations, angles, speeds = self._observations(rows)
+        values = np.array(rows, np.float32).reshape(len(indices), -1)
+        angles, speeds = values[:, self.angle_columns], values[:, self.speed_columns]
         electricity, stall, at_limit = self.costs
-        motors = (electricity * np.abs(actions * speeds) + stall * np.square(actions)).sum(1) / len(joints)
-        bonus = np.array(alive)
-        rewards = bonus + np.array(progress) / self.duration + motors + at_limit * (np.abs(angles) > 0.99).sum(1)
-        return observations, rewards, (bonus < 0) & self.terminates, np.zeros(len(indices), bool)
+        efforts = electricity * np.abs(actions * speeds) + stall * (actions * actions)
+        motors = np.add.reduce(efforts, 1) / len(joints)
+        stuck = np.add.reduce(np.abs(angles) > 0.99, 1)
+        rewards = np.array(earnings) + motors + at_limit * stuck
+        return clipped(values, 5), rewards, np.array(fallen), np.zeros(len(indices), bool)
 
     def _read(self, index: int, first: bool = False) -> list[float]:
-        """One env's observation, with its joints not yet scaled. For so few numbers, `math` beats NumPy."""
+        """One env's observation, not yet clipped. For so few numbers, `math` beats NumPy."""
         body, client = self.body, self.clients[index]
-        links = pybullet.getLinkStates(body, self.links, 0, 0, client)
         if self.torso < 0:
             (x, y, z), orientation = pybullet.getBasePositionAndOrientation(body, client)
             forward, sideways, upward = pybullet.getBaseVelocity(body, client)[0]
         else:
             torso = pybullet.getLinkState(body, self.torso, 1, 0, client)
-            x, y, z, orientation, (forward, sideways, upward) = 0.0, 0.0, torso[0][2], torso[1], torso[6]
-        for link in links:
+            x = y = 0.0
+            z, orientation = torso[0][2], torso[1]
+            forward, sideways, upward = torso[6]
+        for link in pybullet.getLinkStates(body, self.links, 0, 0, client):
             position = link[0]
             x += position[0]
             y += position[1]
@@ -107,17 +114,9 @@ class Locomotion(Simulator):
             0.3 * (cosine * forward + sine * sideways), 0.3 * (cosine * sideways - sine * forward), 0.3 * upward,
             roll, pitch,
         ]  # fmt: skip
-        for joint in pybullet.getJointStates(body, self.joints, client):
-            row += joint[:2]
+        for joint, (lower, radius) in zip(pybullet.getJointStates(body, self.joints, client), self.ranges):
+            row += (joint[0] - lower) / radius - 1, 0.1 * joint[1]
         return row + self.contacts[index]
-
-    def _observations(self, rows: list[list[float]]) -> tuple[Array, Array, Array]:
-        """The observations, and the joints' scaled angles and speeds before they are clipped."""
-        values, end = np.array(rows), 8 + 2 * len(self.joints)
-        values[:, 8:end:2] = 2 * (values[:, 8:end:2] - self.lower) / self.span - 1
-        values[:, 9:end:2] *= 0.1
-        single = values.astype(np.float32)
-        return single.clip(-5, 5), single[:, 8:end:2], single[:, 9:end:2]
 
 
 class Hopper(Locomotion):

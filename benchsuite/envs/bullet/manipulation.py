@@ -8,6 +8,7 @@ import numpy as np
 import pybullet
 from numpy.typing import NDArray
 
+from benchsuite.envs.bullet.motors import clipped, drive
 from benchsuite.envs.simulator import Result, Simulator
 from benchsuite.envs.wrappers import Env
 
@@ -41,12 +42,9 @@ class Manipulation(Simulator):
 
     def step(self, indices: list[int], actions: Array) -> Result:
         rows: list[list[float]] = []
-        for index, torques in zip(indices, (TORQUE * actions.clip(-1, 1).astype(np.float64)).tolist()):
+        for index, torques in zip(indices, (TORQUE * clipped(actions, 1).astype(np.float64)).tolist()):
             client, row = self.stock[index].physicsClientId, []
-            pybullet.setJointMotorControlArray(
-                self.arm, self.driven, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client
-            )
-            pybullet.stepSimulation(client)
+            drive(self.arm, self.driven, torques, client)
             for body, joints in self.joints:
                 for joint in pybullet.getJointStates(body, joints, client):
                     row += joint[:2]

@@ -11,11 +11,11 @@ import pybullet
 def forget_contacts(client: int, bodies: Iterable[int]) -> None:
     """Drop the collision pairs that earlier episodes left, which `restoreState` keeps and which change later contacts.
 
-    Setting a link's collision filter is the one call that rebuilds its broad-phase entry. A link never meets itself.
+    Setting a collision filter is the one call that rebuilds the broad-phase entries of all of a body's links. This one
+    changes nothing else, since the base never meets itself.
     """
     for body in bodies:
-        for link in range(-1, pybullet.getNumJoints(body, client)):
-            pybullet.setCollisionFilterPair(body, body, link, link, 1, client)
+        pybullet.setCollisionFilterPair(body, body, -1, -1, 1, client)
 
 
 class FreshEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -1,0 +1,1 @@
+"""Gymnasium's classic-control tasks, stepped by compiled code with the stock envs' results."""
