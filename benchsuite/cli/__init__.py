@@ -112,7 +112,7 @@ def train(
 def run(
     files: Annotated[
         list[Path],
-        typer.Argument(help="A script with create_tasks, or YAML or JSON experiment files.", metavar="FILE..."),
+        typer.Argument(help="A script with create_tasks, experiment files, or a run's config.json.", metavar="FILE..."),
     ],
     alg: Annotated[str | None, option("--alg", help="The algorithm.")] = None,
     env: Annotated[str | None, option("--env", help="The env.")] = None,
@@ -127,7 +127,7 @@ def run(
     slurm: SlurmOption = None,
     detach: Detach = False,
 ) -> None:
-    """Run a create_tasks script or experiment files. Run it again to resume."""
+    """Run a create_tasks script, experiment files or a run's config.json. Run it again to resume."""
     from benchsuite.cli.scripts import tasks_of
     from benchsuite.engines import Slurm
     from benchsuite.experiment.file import read_experiment
@@ -138,12 +138,17 @@ def run(
     if len(files) == 1 and files[0].suffix.lower() == ".py":
         arguments = given(alg=alg, env_id=env, number_of_runs=num_runs, number_of_cores=num_cores, log_dir=log_dir)
         return execute(tasks_of(files[0], values | arguments), num_cores, dry_run, detach)
+    sys.path.append(str(Path.cwd()))  # for module:Name
     experiment = read_experiment(
         files, values | given(algorithms=alg, envs=env, num_runs=num_runs, num_cores=num_cores, log_dir=log_dir)
     )
     with experiment.blamed():
         cluster = Slurm.from_values(experiment.compile.pop("slurm")) if "slurm" in experiment.compile else None
         model = Model(**experiment.model).compile(**experiment.compile, cluster=cluster)
+        for config in experiment.configs:
+            difference = config.difference(model.tasks[0].variant)
+            if difference:
+                print(f"Warning: {difference}", file=sys.stderr)
     return execute(model.tasks, model.num_cores, dry_run, detach)
 
 

@@ -13,8 +13,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from benchsuite.errors import BadInput, suggest
+from benchsuite.experiment.saved_config import SavedConfig, is_config
 from benchsuite.experiment.text import parse_yaml
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
+from benchsuite.runs.directory import RunDirectory
 
 LARGEST_FILE = 1_000_000
 MOST_VALUES = 500_000
@@ -47,6 +49,7 @@ class Experiment:
     model: Tree
     compile: Tree
     documents: dict[Path, Tree]
+    configs: list[SavedConfig]  # those of the files that runs have written
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -80,7 +83,13 @@ def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
 
     `assignments` come last, and are settings unless they start with one of a file's keys.
     """
-    documents = {path: _normalized(_load(path), str(path), path.absolute().parent) for path in paths}
+    documents, configs = {}, []
+    for path in paths:
+        content = _load(RunDirectory(path).config_file if path.is_dir() else path)
+        if is_config(content):
+            configs.append(SavedConfig.read(content, str(path)))
+            content = configs[-1].document()
+        documents[path] = _normalized(content, str(path), path.absolute().parent)
     own = {key: value for key, value in assignments.items() if key.partition(".")[0] in KEYS}
     forced = dotted(nest({key: value for key, value in assignments.items() if key not in own}))
     merged: Tree = {}
@@ -89,7 +98,7 @@ def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
         earlier = merged
         merged = merge(merged, document) | {"imports": [*merged.get("imports", []), *document.get("imports", [])]}
         merged |= {key: {name: earlier.get(key, {}).get(name, {}) for name in names} for key, names in listed.items()}
-    experiment = Experiment({}, {}, documents)
+    experiment = Experiment({}, {}, documents, configs)
     with experiment.blamed():
         for key in ("algorithms", "envs"):
             if not merged.get(key):
@@ -102,12 +111,13 @@ def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
                 import_module(module)
             except ImportError as error:
                 raise BadInput(f"imports: {module} can't be imported: {error}.") from None
+        settings = merge(merged.get("settings", {}), nest(forced))
+        for config in configs:
+            config.refuse_gaps(list(merged["envs"]), settings)
     experiment.model = {"alg": list(merged["algorithms"]), "env": list(merged["envs"])} | {
         key: merged[key] for key in MODEL_KEYS if key in merged
     }
-    experiment.compile = merge(merged.get("settings", {}), nest(forced)) | {
-        key: merged[key] for key in COMPILE_KEYS if key in merged
-    }
+    experiment.compile = settings | {key: merged[key] for key in COMPILE_KEYS if key in merged}
     experiment.compile["param_grid"] = list(_grids(merged, forced))
     return experiment
 
@@ -142,24 +152,28 @@ def _load(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".json":
             return json.loads(content, object_pairs_hook=_without_repeats)
-        pending, seen = [YAML(typ="safe", pure=True).compose(content)] if b"*" in content else [], 0
-        while pending:  # counted before aliases are expanded
-            if (seen := seen + 1) > MOST_VALUES:
-                raise ValueError(f"its aliases expand to more than {MOST_VALUES:,} values")
-            node = pending.pop()
-            pending += (
-                node
-                if isinstance(node, tuple)
-                else node.value
-                if isinstance(getattr(node, "value", None), list)
-                else []
-            )
+        if b"*" in content:
+            _refuse_alias_bomb(content)
         return parse_yaml(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise BadInput(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', None) or error}"
         ) from None
+
+
+def _refuse_alias_bomb(content: bytes) -> None:
+    """Values are counted before aliases are expanded."""
+    pending = [YAML(typ="safe", pure=True).compose(content)]
+    for _ in range(MOST_VALUES):
+        node = pending.pop()
+        if isinstance(node, tuple):  # a mapping's key and value
+            pending += node
+        elif isinstance(getattr(node, "value", None), list):
+            pending += node.value
+        if not pending:
+            return
+    raise ValueError(f"its aliases expand to more than {MOST_VALUES:,} values")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Tree:
