@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -107,8 +108,8 @@ def play_back(
             "sample": saved.settings.get("eval_sample", False) if wanted is None else wanted,
             **options,
         }
-        encoder = saved.settings.get("encoder", {}).get("module")  # from a file it is only a name
-        kwargs["encoder"] = partial(encoder, **saved.settings["encoder"]["kwargs"]) if callable(encoder) else None
+        kwargs["encoder"] = _users_module(saved.settings.get("encoder", {}))
+        kwargs["network"] = _users_module(saved.settings.get("actor") or saved.settings.get("critic", {}))
         kwargs["seed"] = saved.seed if seed is None else whole_number("seed", seed, 0)
         for name, path, suffixes in (("trajectories", trajectories, [".npz"]), ("video", video, [".mp4", ".gif"])):
             if path is not None:
@@ -167,3 +168,8 @@ def _save(saved: Saved, task: Task, rows: list[dict[str, Any]]) -> Path | None:
         )
         break
     return path
+
+
+def _users_module(settings: Mapping[str, Any]) -> Any:
+    module = settings.get("module")  # from a file it is only a name
+    return partial(module, **settings["kwargs"]) if callable(module) else None

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 Value = TypeVar("Value")
@@ -23,6 +24,25 @@ class Ranks:
         if self.size > 1:
             self._world.Allreduce(self._in_place, values)
         return values
+
+    def any(self, flag: bool) -> bool:
+        """Whether it is true on any rank."""
+        if self.size == 1:
+            return flag
+        return bool(self.sum(np.array([flag], np.int32))[0])
+
+    def spread_first(self, values: NDArray[Any]) -> None:
+        """Overwrite a contiguous array with rank 0's."""
+        if self.size > 1:
+            self._world.Bcast(values)
+
+    def joined(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From (steps, this rank's envs, ...) to (steps, all envs, ...)."""
+        if self.size == 1:
+            return values
+        parts = np.empty((self.size, *values.shape), values.dtype)
+        self._world.Allgather(np.ascontiguousarray(values), parts)
+        return np.concatenate(parts, axis=1)
 
     def all(self, value: Value) -> list[Value]:
         """Every rank's value, in rank order."""

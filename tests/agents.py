@@ -1,15 +1,13 @@
 """Algorithms outside the training loop."""
 
-import numpy as np
 from toys import Match
 
 from benchsuite.algorithms import IWPG
-from benchsuite.algorithms.base import Setup
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.envs.vector import VectorEnv
-from benchsuite.learning.batches import Batch
+from benchsuite.learning import Setup
 from benchsuite.ranks import Ranks
 
 
@@ -28,16 +26,16 @@ def build(kind, env, **settings):
 
 
 def collect(algorithm, env, update=False, **kwargs):
-    """Take one rollout. Without `update`, only fill the table."""
+    """Take one rollout. Without `update`, only fill the batch."""
     envs = VectorEnv(make_simulator(resolve_env(env), algorithm.settings.num_envs, kwargs), 0)
     if not update:
-        algorithm.update = algorithm.fill_table
+        algorithm.update = lambda: None
     algorithm.start_epoch(1)
     for _ in range(algorithm.settings.update_steps // algorithm.settings.num_envs):
         observations = envs.observations
         actions = algorithm.act(observations)
         algorithm.observe(observations, actions, envs.step(actions))
-    return Batch(algorithm.table, np.arange(algorithm.table.filled))
+    return algorithm.batch.whole()
 
 
 def box_agent(kind=IWPG, **settings):

@@ -27,6 +27,7 @@ OFF = {
     "normalize_observations": True,
 }
 BOX = {"env_kwargs": {"actions": "Box"}}
+SOFT = OFF | BOX | {"actor": SMALL, "temperature": 0.1}
 LSTM = {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}}
 CASES = {
     "ppo": ("ppo", ON | BOX),
@@ -49,7 +50,10 @@ CASES = {
     "vpg": ("vpg", {"actor": SMALL | {"lr": 0.02}, "critic": ON["critic"], "gamma": 0.5}),
     "ddpg": ("ddpg", OFF | BOX | {"actor": SMALL, "exploration_std": 0.3}),
     "td3": ("td3", OFF | BOX | {"actor": SMALL, "exploration_std": 0.3, "n_step": 2}),
-    "sac": ("sac", OFF | BOX | {"actor": SMALL, "temperature": 0.1, "scale_rewards": True}),
+    "sac": ("sac", SOFT | {"scale_rewards": True}),
+    "tqc": ("tqc", SOFT | {"critics": 2, "quantiles": 5, "dropped_quantiles": 1}),
+    "droq": ("droq", SOFT | {"train_every": 8, "gradient_steps": 3, "policy_delay": 2}),
+    "crossq": ("crossq", SOFT | {"policy_delay": 2}),
     "dqn": ("dqn", OFF | {"n_step": 1}),
     "rainbow": (
         "dqn",
@@ -173,7 +177,7 @@ def test_ranks_hold_equal_weights_after_every_epoch(case, on_two_ranks):
         shared = [
             name
             for name in first
-            if name.startswith(("policy.", "critic.", "critics.", "target", "reward_scaler.variance"))
+            if name.startswith(("policy.", "critic.", "critics.", "target", "reward_transform.variance"))
         ]
         assert shared and all(np.array_equal(first[name], second[name]) for name in shared)
 
@@ -214,7 +218,7 @@ def test_images_and_nested_observations_are_learned(case, env, capsys):
     )
     run = fit_here(case, env, "runs", total_steps=2048, steps_per_epoch=128, eval_episodes=10, **settings).runs.path[0]
     assert reward_per_step(run) > 0.9
-    assert "runs eagerly" not in capsys.readouterr().err
+    assert "eagerly" not in capsys.readouterr().err
     assert load_policy(run).act(env().reset(seed=0)[0]) in env().action_space
 
 

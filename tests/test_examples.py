@@ -70,6 +70,7 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, shrunk, monkeyp
 
 def test_the_manual_has_every_setting_with_its_description():
     manual = (ROOT / "docs/settings.md").read_text()
+    assert manual == runpy.run_path(str(ROOT / "docs/settings_page.py"))["page"](), "run docs/settings_page.py"
     for source in BUILT_IN.values():
         for key in dotted(class_defaults(source.settings_class)):
             assert f"`{key.removeprefix('actor.').removeprefix('critic.')}`" in manual

@@ -12,9 +12,10 @@ from toys import Counter, Match, Nested, Picture
 
 from benchsuite.algorithms import A2C, IWPG, NPG, PPO, TRPO
 from benchsuite.algorithms.npg import conjugate_gradient
+from benchsuite.learning import NetworkSettings
 from benchsuite.learning.advantages import Steps, generalized, vtrace
 from benchsuite.learning.optimizers import OPTIMIZERS
-from benchsuite.learning.rewards import RewardScaler
+from benchsuite.learning.rewards import RewardTransform
 from benchsuite.nn.distributions import Bernoulli, Categorical, Gaussian
 from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
 from benchsuite.nn.normalizers import ObservationNormalizer
@@ -65,14 +66,14 @@ def test_observations_are_standardised_by_all_that_was_seen(sizes):
     normalizer = ObservationNormalizer(2)
     for part in np.split(data, np.cumsum(sizes)[:-1]):
         normalizer.update(part, Ranks())
-    assert normalizer.applied(data.copy()) == approx((data - data.mean(0)) / data.std(0), abs=1e-3)
+    assert normalizer(torch.tensor(data)).numpy() == approx((data - data.mean(0)) / data.std(0), abs=1e-3)
 
 
 def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
-    scaler = RewardScaler(1, 0.5)
-    scaler.observe(np.array([[2.0], [2.0], [4.0]]), np.array([[False], [True], [False]]), Ranks())
-    scaler.observe(np.array([[1.0]]), np.array([[False]]), Ranks())
-    assert scaler(np.array([1.0])) == approx(1 / np.std([2, 3, 4, 3]))
+    transform = RewardTransform(PPO.Settings(gamma=0.5, scale_rewards=True), Ranks())
+    transform.observe(np.array([[2.0], [2.0], [4.0]]), np.array([[False], [True], [False]]))
+    transform.observe(np.array([[1.0]]), np.array([[False]]))
+    assert transform.scaled(torch.ones(1)).item() == approx(1 / np.std([2, 3, 4, 3]))
 
 
 def test_the_switches_reach_the_batch():
@@ -91,22 +92,29 @@ def test_the_switches_reach_the_batch():
     assert algorithm.policy.normalizer.mean == approx(seen.mean(0).numpy())
 
 
-@pytest.mark.parametrize("max_norm", [None, 0.5])
+@pytest.mark.parametrize("options", [{}, {"max_grad_norm": 0.5, "weight_decay": 0.3, "betas": (0.5, 0.9)}])
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_optimizers_step_as_torchs_do(name, max_norm):
-    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
-    optimizer = OPTIMIZERS[name](ours, 0.01, max_norm)
-    reference = (
-        torch.optim.SGD([theirs], 0.1)
-        if name == "sgd"
-        else {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[name]([theirs], 0.1, eps=0.01)
-    )
-    for gradient in np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32) * np.float32([[1], [0.01]] * 3):
-        theirs.grad = torch.tensor(gradient)
-        torch.nn.utils.clip_grad_norm_(theirs, max_norm or math.inf)
+def test_optimizers_step_as_torchs_do_also_around_a_frozen_parameter(name, options):
+    ours, theirs = ([torch.ones(size, requires_grad=True) for size in (2, 3)] for _ in range(2))
+    settings = NetworkSettings(optimizer=name, epsilon=0.01, **options)
+    optimizer = OPTIMIZERS[name](ours, settings)
+    kind, arguments = {
+        "sgd": (torch.optim.SGD, {}),
+        "rmsprop": (torch.optim.RMSprop, {"eps": 0.01}),
+        "adam": (torch.optim.Adam, {"eps": 0.01, "betas": settings.betas}),
+        "adamw": (torch.optim.AdamW, {"eps": 0.01, "betas": settings.betas}),
+    }[name]
+    reference = kind(theirs, 0.1, **arguments, **{"weight_decay": 0.3} if options else {})
+    gradients = np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32) * np.float32([[1], [0.01]] * 3)
+    for step, gradient in enumerate(torch.tensor(gradients)):
+        is_frozen = step in (0, 3)
+        ours[0].requires_grad_(not is_frozen)
+        gradient[:2] *= not is_frozen
+        theirs[0].grad, theirs[1].grad = None if is_frozen else gradient[:2].clone(), gradient[2:].clone()
+        torch.nn.utils.clip_grad_norm_(theirs, settings.max_grad_norm or math.inf)
         reference.step()
-        optimizer.step(gradient, 0.1)
-    assert ours.numpy() == approx(theirs.detach().numpy(), abs=1e-5)
+        optimizer.step(gradient, torch.tensor(0.1))
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "categorical", "bernoulli"])
@@ -171,8 +179,10 @@ def test_a_step_follows_the_papers_loss_with_entropy_bonus_and_annealed_rate(kin
     algorithm = box_agent(kind, entropy_bonus=0.3, actor={"optimizer": "sgd", "lr": 0.1, "anneal_lr": True})
     batch = collect(algorithm, Match, actions="Box")
     actor = algorithm.policy.actor
-    vector = algorithm.actor_learner.weights.vector
+    learner = algorithm.actor_learner
+    vector = learner.weights()
     vector += 0.05 * torch.randn(len(vector), generator=torch.Generator().manual_seed(0))
+    learner.set_weights(vector)
     normal = torch.distributions.Normal(actor.network(batch.observations), actor.log_std.exp())
     log_probs = normal.log_prob(batch.actions).sum(1)
     ratio = (log_probs - batch.log_probs).exp()
@@ -184,8 +194,9 @@ def test_a_step_follows_the_papers_loss_with_entropy_bonus_and_annealed_rate(kin
     }[kind]
     gradient = torch.autograd.grad(gain.mean() + 0.3 * normal.entropy().sum(1).mean(), list(actor.parameters()))
     expected, algorithm.progress = vector + 0.025 * torch.nn.utils.parameters_to_vector(gradient), 0.75
-    algorithm.actor_learner.step(np.arange(64))
-    torch.testing.assert_close(vector, expected)
+    algorithm.start_epoch(2)
+    learner.step(algorithm.batch)
+    torch.testing.assert_close(learner.weights(), expected)
 
 
 @pytest.mark.parametrize(("noise", "expected"), [("fixed", 0.5), ("annealed", 0.425), ("learned", None)])
@@ -220,7 +231,7 @@ def test_the_natural_step_solves_the_fisher_system_at_the_given_size():
     algorithm = box_agent(
         NPG, noise="fixed", initial_std=0.5, actor={"hidden_sizes": []}, cg_damping=0.1, target_kl=0.02
     )
-    batch, vector = collect(algorithm, Match, actions="Box"), algorithm.actor_learner.weights.vector
+    batch, weights = collect(algorithm, Match, actions="Box"), algorithm.actor_learner.weights
     # For a linear Gaussian policy, the mean's Jacobian gives the Fisher matrix and the gradient in closed form.
     inputs = batch.observations.double().numpy()
     jacobians = np.array([np.hstack([np.kron(np.eye(2), row), np.eye(2)]) for row in inputs])
@@ -230,32 +241,32 @@ def test_the_natural_step_solves_the_fisher_system_at_the_given_size():
         / 64
         / 0.25
     )
-    direction, before = np.linalg.solve(fisher, gradient), vector.clone()
+    direction, before = np.linalg.solve(fisher, gradient), weights()
     algorithm.update_actor()
-    assert (vector - before).numpy() == approx(direction * math.sqrt(0.04 / (direction @ gradient)), abs=1e-4)
+    assert (weights() - before).numpy() == approx(direction * math.sqrt(0.04 / (direction @ gradient)), abs=1e-4)
 
 
 @pytest.mark.parametrize("actions", ["Box", "MultiDiscrete", "MultiBinary"])
 def test_the_fisher_product_is_that_of_the_kl_divergences_hessian(actions):
     algorithm = build(NPG, Match(actions), steps_per_epoch=64, cg_damping=0, actor={"hidden_sizes": [5, 4]})
-    weights = algorithm.actor_learner.weights
-    weights.vector.normal_(0, 0.5, generator=torch.Generator().manual_seed(0))
-    batch, direction = collect(algorithm, Match, actions=actions), np.sin(np.arange(len(weights.vector)))
+    learner = algorithm.actor_learner
+    learner.set_weights(learner.weights().normal_(0, 0.5, generator=torch.Generator().manual_seed(0)))
+    batch, direction = collect(algorithm, Match, actions=actions), np.sin(np.arange(len(learner.weights())))
     kl = algorithm.old_policy(batch).kl(algorithm.current_policy(batch)).mean()
-    slope = torch.cat(weights.gradient(kl, create_graph=True)).dot(torch.tensor(direction).float())
-    assert algorithm.fisher_product(direction) == approx(torch.cat(weights.gradient(slope)).numpy(), abs=1e-5)
+    slope = learner.slope(kl, create_graph=True).dot(torch.tensor(direction).float())
+    assert algorithm.fisher_product(direction) == approx(learner.slope(slope).numpy(), abs=1e-5)
 
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_joint_step_descends_the_weighted_sum_of_both_losses(shared):
     actor = {"optimizer": "sgd", "lr": 0.1, "passes": 1}
     algorithm = box_agent(A2C, shared_layers=shared, value_weight=0.3, actor=actor)
-    batch, weights = collect(algorithm, Match, actions="Box"), algorithm.actor_learner.weights
+    batch, learner = collect(algorithm, Match, actions="Box"), algorithm.actor_learner
     log_probs, values = algorithm.current_policy(batch).log_prob(batch.actions), algorithm.critic(batch.observations)
     loss = -(log_probs * batch.advantages).mean() + 0.3 * (values[:, 0] - batch.returns).square().mean()
-    expected, head = weights.vector - 0.1 * torch.cat(weights.gradient(loss)), algorithm.critic.head.weight.clone()
+    expected, head = learner.weights() - 0.1 * learner.slope(loss), algorithm.critic.head.weight.clone()
     A2C.update(algorithm)
-    torch.testing.assert_close(weights.vector, expected)
+    torch.testing.assert_close(learner.weights(), expected)
     assert not torch.equal(head, algorithm.critic.head.weight)
 
 
@@ -264,12 +275,12 @@ def test_the_line_search_shrinks_a_step_into_the_trust_region_or_gives_up():
         TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, target_kl=0.01, line_search_decay=0.5
     )
     collect(algorithm, Match, actions="Box")
-    gradient, loss = algorithm.actor_learner.evaluate(np.arange(64))
-    step, vector = torch.zeros(6), algorithm.actor_learner.weights.vector
-    step[-1], before = -float(np.sign(gradient[-1])), vector.clone()
-    assert not algorithm.take_step(-0.01 * step, loss) and torch.equal(vector, before)
+    gradient, loss = algorithm.actor_learner.gradient(algorithm.batch)
+    step, weights = torch.zeros(6), algorithm.actor_learner.weights
+    step[-1], before = -gradient[-1].sign(), weights()
+    assert not algorithm.take_step(-0.01 * step, loss) and torch.equal(weights(), before)
     assert algorithm.take_step(step, loss)  # shifting a mean by s costs s^2 / 2, so 1/8 is the first to fit
-    torch.testing.assert_close(vector - before, step / 8)
+    torch.testing.assert_close(weights() - before, step / 8)
 
 
 @pytest.mark.parametrize(("tolerance", "fraction"), [(1, 1 / 16), (1.5, 1 / 8)])
@@ -277,9 +288,9 @@ def test_the_line_search_accepts_a_multiple_of_the_target(tolerance, fraction):
     search = {"target_kl": 0.006, "kl_tolerance": tolerance, "line_search_decay": 0.5}
     algorithm = box_agent(TRPO, noise="fixed", initial_std=1, actor={"hidden_sizes": []}, **search)
     collect(algorithm, Match, actions="Box")
-    gradient, loss = algorithm.actor_learner.evaluate(np.arange(64))
+    gradient, loss = algorithm.actor_learner.gradient(algorithm.batch)
     step = torch.zeros(6)
-    step[-1] = -float(np.sign(gradient[-1]))
+    step[-1] = -gradient[-1].sign()
     assert algorithm.take_step(step, loss)  # an eighth of it costs 0.0078
     assert algorithm.end_epoch()["loss/step_fraction"] == fraction
 
@@ -296,11 +307,9 @@ def test_the_critic_can_learn_rewards_to_go_beside_one_step_advantages():
 def test_negative_curvature_skips_the_step_and_is_logged(kind):
     assert conjugate_gradient(lambda vector: -vector, np.ones(3), 10)[1] == 0
     algorithm = box_agent(kind)
-    algorithm.fisher_product, before = lambda vector: -vector, algorithm.actor_learner.weights.vector.clone()
+    algorithm.fisher_product, before = lambda vector: -vector, algorithm.actor_learner.weights()
     collect(algorithm, Match, update=True, actions="Box")
-    assert (
-        torch.equal(algorithm.actor_learner.weights.vector, before) and algorithm.end_epoch()["loss/skipped_steps"] == 1
-    )
+    assert torch.equal(algorithm.actor_learner.weights(), before) and algorithm.end_epoch()["loss/skipped_steps"] == 1
 
 
 @pytest.mark.parametrize("kind", [PPO, TRPO])
@@ -316,9 +325,7 @@ def test_one_row_mini_batches_leave_finite_weights(kind, steps):
         critic={"mini_batches": steps},
     )
     collect(algorithm, Match, update=True, actions="Box")
-    assert all(
-        learner.weights.vector.isfinite().all() for learner in (algorithm.actor_learner, algorithm.critic_learner)
-    )
+    assert all(learner.weights().isfinite().all() for learner in (algorithm.actor_learner, algorithm.critic_learner))
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
@@ -335,7 +342,7 @@ def test_a_shared_cell_gives_the_critic_the_states_that_it_would_compute():
     batch = collect(algorithm, Match, actions="Box")
     torch.testing.assert_close(algorithm.critic.on(batch, "critic_state").squeeze(1), batch.values)
     states = algorithm.critic.features(batch, "critic_state").detach().numpy()
-    after = algorithm._run_critic().reshape(states.shape)[algorithm.table.samples(np.arange(algorithm.table.filled))]
+    after = algorithm._rollout.by_sample(algorithm.bootstrap._states_after).numpy()
     assert after == pytest.approx(states, abs=1e-6) and states.std() > 0.01
 
 

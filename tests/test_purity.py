@@ -19,10 +19,17 @@ from toys import Match
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
 from benchsuite.algorithms import PPO, SAC
-from benchsuite.compile import make_program
+from benchsuite.compile import Compiler, Step
 
 SCALE = 1.0
 X = torch.ones(2, 2)
+
+
+def make_program(function):
+    """After its first call."""
+    program = Step("a function", function, Compiler()).array
+    program()
+    return program
 
 
 class Slotted:
@@ -125,10 +132,14 @@ GENERATOR, ARRAY, DRAW = np.random.default_rng(0), np.ones(1), functools.partial
     ],
 )
 def test_what_is_not_shown_to_be_pure_runs_eagerly_and_is_not_run_to_find_out(impure, capsys):
-    before = random.getstate(), GENERATOR.bit_generator.state
-    make_program(lambda: X * impure())
+    def states_after(function):
+        random.seed(0)
+        GENERATOR.bit_generator.state = np.random.default_rng(0).bit_generator.state
+        function()
+        return random.getstate(), GENERATOR.bit_generator.state
+
+    assert states_after(lambda: make_program(lambda: X * impure())) == states_after(impure)
     assert "runs eagerly" in capsys.readouterr().err
-    assert (random.getstate(), GENERATOR.bit_generator.state) == before
 
 
 def trained(kind, traced, **options):
@@ -287,10 +298,16 @@ def test_a_target_follows_also_after_its_tensors_were_replaced():
 def test_what_would_not_work_is_refused_with_its_cause():
     with pytest.raises(BadInput, match="spectral"):
         box_agent(PPO, encoder={"module": lambda space: nn.utils.parametrizations.spectral_norm(nn.Linear(2, 2))})
-    frozen = box_agent(Stepwise)
-    frozen.critic.head.requires_grad_(False)
-    with pytest.raises(BadInput, match=r"critic\.head\.weight was frozen"):
-        collect(frozen, Match, update=True, actions="Box")
+
+
+def test_a_part_of_a_network_can_be_frozen_and_thawed_later():
+    algorithm = box_agent(Stepwise)
+    head, body = algorithm.critic.head.weight, algorithm.critic.body[0].weight
+    for is_trained in (True, False, True):
+        before = head.clone(), body.clone()
+        head.requires_grad_(is_trained)
+        collect(algorithm, Match, update=True, actions="Box")
+        assert torch.equal(head, before[0]) != is_trained and not torch.equal(body, before[1])
 
 
 def test_an_optimizer_that_never_gets_a_gradient_is_reported():

@@ -1,6 +1,7 @@
 """The replay buffer, priorities, and the targets of the off-policy algorithms."""
 
 import math
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -15,10 +16,10 @@ from benchsuite.algorithms import DDPG, DQN, R2D1, SAC, TD3
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.vector import VectorEnv
-from benchsuite.learning.batches import Batch
-from benchsuite.learning.priorities import Priorities
-from benchsuite.learning.replay import ReplayBuffer
-from benchsuite.learning.targets import project, rescale, unscale
+from benchsuite.learning.sources import finals
+from benchsuite.learning.sources.priorities import Priorities
+from benchsuite.learning.sources.ring import Ring
+from benchsuite.learning.values import project, rescale, unscale
 
 approx = pytest.approx
 
@@ -37,11 +38,12 @@ def stacked():
 def test_the_ring_gives_back_what_happened_and_so_does_a_copy_made_from_segments(env, capacity, steps, n, epoch):
     simulator = make_simulator(resolve_env(env), 2, {})
     envs, layout, history, segments = VectorEnv(simulator, 0), simulator.observations, [], []
-    buffer, restored = (ReplayBuffer(capacity, 2, layout.image_columns, 1, layout.stack, n) for _ in range(2))
+    with mock.patch.object(finals, "FIRST_BYTES", 0):  # so that their ring must grow
+        buffer, restored = (Ring(capacity, 2, layout.image_columns, 1, layout.stack, n) for _ in range(2))
     for step in range(1, steps + 1):
         observations, actions = envs.observations, np.array([[step % 2], [1]])
         history.append((observations, actions, envs.step(actions)))
-        buffer.add(*history[-1])
+        buffer.add(observations, actions, history[-1][2].rewards, history[-1][2])
         segments += [buffer.segment(epoch)] if step % epoch == 0 or step == steps else []
     restored.load_state_dict(buffer.state_dict())
     for segment in segments:
@@ -50,9 +52,9 @@ def test_the_ring_gives_back_what_happened_and_so_does_a_copy_made_from_segments
     assert buffer.sampleable() == range(max(0, steps - n - capacity), max(0, steps - n))
     for ring in (buffer, restored):
         for step in buffer.sampleable():
-            at = np.array([step, step]), np.arange(2)
+            at = torch.tensor([step, step]), torch.arange(2)
             assert np.array_equal(ring.observations(*at), history[step][0]) and np.array_equal(
-                ring.get("actions", *at), history[step][1]
+                ring.get("actions", ring.places(*at)), history[step][1]
             )
             outcomes = ring.outcomes(*at, 0.9, n)
             for index in range(2):
@@ -61,25 +63,25 @@ def test_the_ring_gives_back_what_happened_and_so_does_a_copy_made_from_segments
                     total += 0.9**ahead * transition.rewards[index]
                     if transition.ended[index]:
                         break
-                assert outcomes.rewards[index] == approx(total)
-                assert outcomes.discounts[index] == approx(0 if transition.terminated[index] else 0.9 ** (ahead + 1))
-                assert transition.terminated[index] or np.array_equal(
-                    outcomes.observations[index], transition.reached[index]
+                assert outcomes.rewards[index].item() == approx(total)
+                assert outcomes.discounts[index].item() == approx(
+                    0 if transition.terminated[index] else 0.9 ** (ahead + 1)
                 )
+                assert np.array_equal(outcomes.observations[index], transition.reached[index])
 
 
 def test_a_million_atari_frames_fit_in_8_gb():
-    assert ReplayBuffer(250_000, 4, np.ones(4 * 84 * 84, bool), 1, stack=4, reach=3).nbytes < 7.2e9
+    assert Ring(250_000, 4, np.ones(4 * 84 * 84, bool), 1, stack=4, reach=3).nbytes < 7.2e9
 
 
 @given(st.integers(1, 3000), st.integers(0, 99))
 def test_priorities_are_sampled_by_their_cumulative_sum(size, seed):
     generator, tree = np.random.default_rng(seed), Priorities(size)
     values = generator.integers(0, 4, size) + 1.0 * (np.arange(size) == seed % size)
-    tree.set(np.arange(size), generator.random(size))
-    tree.set(np.arange(size), values)
+    tree.set(torch.arange(size), torch.tensor(generator.random(size)))
+    tree.set(torch.arange(size), torch.tensor(values))
     fractions = np.append(generator.random(20), [0, np.nextafter(1, 0)])
-    places, priorities = tree.sample(fractions)
+    places, priorities = tree.sample(torch.tensor(fractions))
     assert (
         np.array_equal(places[:-1], np.searchsorted(values.cumsum(), fractions[:-1] * values.sum(), "right"))
         and priorities.min() > 0
@@ -87,11 +89,11 @@ def test_priorities_are_sampled_by_their_cumulative_sum(size, seed):
 
 
 def test_projection_and_rescaling_by_hand():
-    assert project(np.array([[0.5, 0.3, 0.2]]), np.array([[-4, 0.25, 2]]), np.array([0.0, 1, 2]))[0] == approx(
-        [0.725, 0.075, 0.2]
-    )
-    assert rescale(np.array([-8.0, 0, 99])) == approx([-2.008, 0, 9.099])
-    assert unscale(np.float32([-2.008, 0, 9.099])) == approx([-8, 0, 99], abs=1e-4)
+    tensor = torch.tensor
+    projected = project(tensor([[0.5, 0.3, 0.2]]), tensor([[-4, 0.25, 2]]), tensor([0.0, 1, 2]))
+    assert projected[0].tolist() == approx([0.725, 0.075, 0.2])
+    assert rescale(tensor([-8.0, 0, 99])).tolist() == approx([-2.008, 0, 9.099])
+    assert unscale(tensor([-2.008, 0, 9.099])).tolist() == approx([-8, 0, 99], abs=1e-4)
 
 
 def played(kind, env, steps=40, kwargs=None, **settings):
@@ -119,9 +121,9 @@ def played(kind, env, steps=40, kwargs=None, **settings):
 
 
 def update(algorithm):
-    algorithm.updates, algorithm.follow = 1, lambda: None
-    algorithm.update()
-    return Batch(algorithm.table, np.arange(16))
+    algorithm.follow = lambda: None
+    algorithm.learn()
+    return algorithm.batch.whole()
 
 
 @pytest.mark.parametrize(("ending", "target"), [("truncated", 10), ("terminated", 1)])
@@ -152,9 +154,7 @@ def test_dqn_targets_and_loss_with_a_dueling_head(double):
     chosen = values(algorithm.policy.actor, batch.observations).gather(1, batch.actions.long())[:, 0]
     losses = algorithm.critic_loss(batch), torch.nn.functional.huber_loss(chosen, expected.detach(), reduction="none")
     torch.testing.assert_close(*losses)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(loss.sum(), algorithm.learner.weights.parameters) for loss in losses)
-    )
+    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), algorithm.learner.parameters) for loss in losses))
 
 
 @pytest.mark.parametrize(
@@ -177,15 +177,16 @@ def test_a_dueling_network_has_a_hidden_stream_for_the_value_and_one_for_the_adv
 
 def test_prioritised_samples_are_weighted_and_get_their_errors_as_priorities():
     algorithm = played(DQN, Match, prioritized=True, buffer_size=20, priority_exponent=0.5, importance_exponent=1)
-    assert np.count_nonzero(algorithm.priorities.levels[0]) == 20
+    replay = algorithm.replay
+    leaves = replay.priorities.sums.numpy()  # 22 places need no further level
+    assert np.count_nonzero(leaves) == 20
     batch = update(algorithm)
     expected = algorithm.errors(batch).abs().sqrt().tolist()
-    assert all(np.isclose(algorithm.priorities.levels[0], value, atol=1e-3).any() for value in expected)
-    steps, envs = algorithm.draw()
-    priorities = algorithm.priorities.levels[0][steps % 11 * 2 + envs]
-    assert set(steps) <= set(algorithm.buffer.sampleable()) and algorithm.table["importance"] == approx(
-        priorities.min() / priorities
-    )
+    assert all(np.isclose(leaves, value, atol=1e-3).any() for value in expected)
+    steps, envs = replay.pick()
+    priorities = leaves[steps % 11 * 2 + envs]
+    assert set(steps.tolist()) <= set(replay.ring.sampleable())
+    assert algorithm.batch.importance.numpy() == approx(priorities.min() / priorities)
 
 
 @pytest.mark.parametrize("kind", [DDPG, TD3, SAC])
@@ -231,14 +232,15 @@ def test_r2d1_unrolls_from_stored_states_as_acting_did():
     targets.
     """
     algorithm = played(R2D1, Match, recurrent={"sequence_length": 4, "feed_last": True}, burn_in=3, n_step=2)
-    steps, envs = np.arange(16), np.arange(16) % 2
-    algorithm.fill_batch(steps, envs)
-    table, buffer = algorithm.table, algorithm.buffer
-    assert table["state"][::4] == approx(buffer.get("state", steps + 3, envs), abs=1e-5)
-    learned = (steps[:, None] + 3 + np.arange(4)).ravel(), envs.repeat(4)
-    ahead = np.where(buffer.get("ended", *learned), 1, 2)
-    assert table["next_state"] == approx(buffer.get("state", learned[0] + ahead, learned[1]), abs=1e-5)
-    assert set(ahead) == {1, 2} and not table["next_context"][:, 0].any()
+    steps, envs = torch.arange(16), torch.arange(16) % 2
+    algorithm.replay.load(steps, envs)
+    algorithm.update()
+    batch, ring = algorithm.batch, algorithm.replay.ring
+    torch.testing.assert_close(batch.state[::4], ring.get("state", ring.places(steps + 3, envs)))
+    learned, envs = (steps[:, None] + 3 + torch.arange(4)).ravel(), envs.repeat_interleave(4)
+    ahead = torch.where(ring.get("ended", ring.places(learned, envs)), 1, 2)
+    torch.testing.assert_close(batch.next_state, ring.get("state", ring.places(learned + ahead, envs)))
+    assert set(ahead.tolist()) == {1, 2} and not batch.next_context[:, 0].any()
 
 
 def test_the_share_of_random_actions_falls_on_schedule():

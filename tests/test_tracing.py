@@ -2,7 +2,6 @@
 
 import itertools
 
-import numpy as np
 import pytest
 import torch
 from agents import box_agent, collect
@@ -36,10 +35,10 @@ class Penalised(PPO):
             "hinge on the mean": lambda: (kl.mean() - 1e-4).relu(),  # it has no gradient at the start of an update
             "centred": lambda: kl * (batch.returns - batch.returns.mean()),
             "first row": lambda: kl * batch.returns[0],
-            "pairs": lambda: (kl[:, None] * batch.returns[None]).sum(1),
+            "pairs": lambda: (kl[:, None] * batch.returns[None]).sum(1) / 500,  # unscaled, SGD would blow up
             "softmax": lambda: kl * batch.returns.log_softmax(0),
             "size": lambda: kl * 20 / len(batch),
-            "place": lambda: kl * torch.arange(len(batch)),
+            "place": lambda: kl * torch.arange(len(batch)) / 500,
             "python": lambda: kl * float(kl.detach().max()) * 100,
         }[term]()
         return super().actor_loss(policy, batch) + self.settings.weight * penalty
@@ -52,7 +51,7 @@ def updated(term, by_hand):
         steps_per_epoch=1100,
         actor={"optimizer": "sgd", "lr": 0.003, "passes": 4, "mini_batches": 2},
     )
-    algorithm.scrutiny.whole[algorithm.actor_learner.gradient.check.place] = by_hand
+    algorithm.compiler.eager = ["the actor loss"] if by_hand else []
     for _ in range(2):
         collect(algorithm, Match, update=True, actions="Box")
     return algorithm
@@ -77,19 +76,18 @@ def updated(term, by_hand):
 )
 def test_a_users_loss_gets_the_gradient_of_whole_batch_eager_torch(term):
     automatic, eager = updated(term, False), updated(term, True)
-    assert automatic.actor_learner.gradient.check.whole == (term not in ("kl", "scheduled"))
-    assert not automatic.critic_learner.gradient.check.whole
-    torch.testing.assert_close(automatic.actor_learner.weights.vector, eager.actor_learner.weights.vector)
+    assert automatic.compiler.eager == (["the actor loss"] if term in ("counting", "ticking", "python") else [])
+    torch.testing.assert_close(automatic.actor_learner.weights(), eager.actor_learner.weights())
 
 
 def test_the_whole_batch_path_is_plain_torch():
     algorithm = box_agent(Penalised, term="centred")
     batch, learner = collect(algorithm, Match, actions="Box"), algorithm.actor_learner
-    learner.weights.vector += 0.01
+    learner.set_weights(learner.weights() + 0.01)
     expected = torch.autograd.grad(
-        algorithm.actor_loss(algorithm.current_policy(batch), batch).mean(), learner.weights.parameters
+        algorithm.actor_loss(algorithm.current_policy(batch), batch).mean(), learner.parameters
     )
-    assert learner.evaluate(np.arange(64))[0] == pytest.approx(
+    assert learner.gradient(algorithm.batch)[0].numpy() == pytest.approx(
         torch.nn.utils.parameters_to_vector(expected).numpy(), abs=1e-6
     )
 

@@ -159,7 +159,7 @@ class Hoarder(PPO):
 
     def update(self):
         super().update()
-        observations = torch.from_numpy(self.table["observations"]).clone()
+        observations = self.batch.observations.clone()
         if self.teacher is None:
             self.teacher = copy.deepcopy(self.policy)
             self.late_optimizer = torch.optim.RMSprop(self.teacher.actor.network.parameters())

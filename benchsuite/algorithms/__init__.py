@@ -1,14 +1,23 @@
-"""The algorithms. Subclass one to make your own."""
+"""The algorithms and their bases. Subclass one to make your own."""
 
 from benchsuite.algorithms.a2c import A2C
+from benchsuite.algorithms.actor_critic import ActorCritic
+from benchsuite.algorithms.crossq import CrossQ
 from benchsuite.algorithms.ddpg import DDPG
 from benchsuite.algorithms.dqn import DQN
+from benchsuite.algorithms.droq import DroQ
 from benchsuite.algorithms.iwpg import IWPG
 from benchsuite.algorithms.npg import NPG
+from benchsuite.algorithms.off_policy import OffPolicy
+from benchsuite.algorithms.on_policy import OnPolicy
 from benchsuite.algorithms.ppo import PPO
 from benchsuite.algorithms.r2d1 import R2D1
 from benchsuite.algorithms.sac import SAC
 from benchsuite.algorithms.td3 import TD3
+from benchsuite.algorithms.tqc import TQC
 from benchsuite.algorithms.trpo import TRPO
 
-__all__ = ["A2C", "DDPG", "DQN", "IWPG", "NPG", "PPO", "R2D1", "SAC", "TD3", "TRPO"]
+__all__ = [
+    "A2C", "DDPG", "DQN", "IWPG", "NPG", "PPO", "R2D1", "SAC", "TD3", "TQC", "TRPO", "ActorCritic", "CrossQ", "DroQ",
+    "OffPolicy", "OnPolicy",
+]  # fmt: skip

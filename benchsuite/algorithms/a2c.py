@@ -3,8 +3,7 @@
 from torch import Tensor
 
 from benchsuite.algorithms.on_policy import OnPolicy
-from benchsuite.learning.batches import Batch
-from benchsuite.nn.distributions import Distribution
+from benchsuite.learning import Batch, Distribution
 
 
 class A2C(OnPolicy):

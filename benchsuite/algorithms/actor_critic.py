@@ -1,68 +1,64 @@
-"""What DDPG, TD3 and SAC share: an actor that climbs one or two Q-functions, which learn from trailing copies."""
+"""What DDPG, SAC and their kin share: an actor that climbs Q-functions, which learn from trailing copies."""
 
 from abc import abstractmethod
-from functools import reduce
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from benchsuite.algorithms.base import Learner, Setup
-from benchsuite.algorithms.off_policy import Array, OffPolicy
+from benchsuite.algorithms.off_policy import OffPolicy
 from benchsuite.experiment.settings import ActorCriticSettings
-from benchsuite.learning.batches import Batch, RowMap
-from benchsuite.nn.networks import Network, Target, flatten
+from benchsuite.learning.context import Setup
+from benchsuite.learning.targets import Target
+from benchsuite.nn.batch import Batch
 
 
 class ActorCritic(OffPolicy):
-    settings: ActorCriticSettings
+    """Its batch also has `noise` and `next_noise`, which are standard normal and have the shape of the actions."""
 
-    @abstractmethod
-    def actor_loss(self, batch: Batch) -> Tensor:
-        """A loss per sample. `batch.noise` is standard normal."""
+    Settings: ClassVar[type[ActorCriticSettings]] = ActorCriticSettings
+    settings: ActorCriticSettings
+    has_targets = True
+
+    def __init__(self, setup: Setup, kind: str, **architecture: Any) -> None:
+        settings = setup.settings
+        super().__init__(setup, kind, settings.actor, **architecture)
+        self.critics = nn.ModuleList(self.make_critics())
+        if self.has_targets:
+            self.target_critics = Target(self.critics)
+        self.critic_learner = self.add_learner("critic", self.critic_loss, self.critics, settings.critic)
+        self.actor_learner = self.add_learner("actor", self.actor_loss, self.actor, settings.actor)
+        self.replay.add_noise("noise", "next_noise")
+
+    def make_critics(self) -> list[nn.Module]:
+        """Each is called on observations and actions."""
+        return [self.make_network(self.settings.critic, 1, takes_actions=True) for _ in range(2)]
+
+    def values(self, critics: Iterable[nn.Module], observations: Tensor, actions: Tensor) -> Tensor:
+        """The critics' outputs side by side."""
+        return torch.cat([critic(observations, actions) for critic in critics], 1)
 
     @abstractmethod
     def next_values(self, batch: Batch) -> Tensor:
-        """The values of `batch.next_observations`. `batch.next_noise` is standard normal."""
+        """The values of `batch.next_observations`."""
+
+    def targets(self, batch: Batch) -> Tensor:
+        return batch.rewards + batch.discounts * self.next_values(batch)
 
     def critic_loss(self, batch: Batch) -> Tensor:
-        errors = (critic(batch.observations, batch.actions).squeeze(1) - batch.targets for critic in self.critics)
-        return reduce(torch.add, map(torch.square, errors))
+        errors = self.values(self.critics, batch.observations, batch.actions) - batch.targets[:, None]
+        return errors.square().sum(1)
 
-    def __init__(self, setup: Setup, kind: str, critics: int, *with_actor: nn.Module, **architecture: Any) -> None:
-        """`with_actor` are further modules that the actor's optimizer trains."""
-        super().__init__(setup, kind, setup.settings.actor, **architecture)
-        settings = self.settings
-        self.critics = nn.ModuleList(
-            Network(self.blueprint(settings.critic), 1, takes_actions=True) for _ in range(critics)
-        ).to(settings.device)
-        actor_weights, critic_weights = flatten(
-            nn.ModuleList([self._actor, *with_actor]).to(settings.device), self.critics
-        )
-        self.target_critics = Target(self.critics, critic_weights, checked=bool(self.scrutiny))
-        self.actor_learner = Learner(self, "actor", self.actor_loss, actor_weights, settings.actor)
-        self.critic_learner = Learner(self, "critic", self.critic_loss, critic_weights, settings.critic)
-        self._targets = RowMap(lambda batch: batch.rewards + batch.discounts * self.next_values(batch), self.table)
-
-    def lowest_value(self, critics: nn.ModuleList, observations: Tensor, actions: Tensor) -> Tensor:
-        values: list[Tensor] = [critic(observations, actions).squeeze(1) for critic in critics]
-        return reduce(lambda first, second: torch.where(first < second, first, second), values)
-
-    def explore(self, observations: Array) -> Array:
-        ranks = self.ranks
-        if self.steps < self._random_steps:
-            return self._exploration.uniform(-1, 1, (ranks.num_envs, self.policy.actions.size))[ranks.envs].astype(
-                "float32"
-            )
-        return self.policy.decide(observations, self.policy.noise(self._exploration, ranks.num_envs)[ranks.envs])
+    @abstractmethod
+    def actor_loss(self, batch: Batch) -> Tensor:
+        """A loss per sample."""
 
     def update(self) -> None:
-        self.fill_table(*self.draw())
-        self.table.fill(noise=self.batch_noise(), next_noise=self.batch_noise())
-        self.table.fill(targets=self._targets(self.every_sample()))
-        self.descend(self.critic_learner)
-        if self.updates % self.settings.policy_delay == 0:
-            self.descend(self.actor_learner)
+        self.batch.fill(targets=self.compute(self.targets))
+        self.critic_learner.step(self.batch)
+        if self.every(self.settings.policy_delay):
+            self.actor_learner.step(self.batch)
             self.follow()
 
     def follow(self) -> None:

@@ -1,143 +1,187 @@
-"""What the training loop asks of an algorithm, and the parts that all of them share."""
+"""What the training loop asks of an algorithm, and the tools that all algorithms have."""
 
-import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from pydantic import ValidationError
+from torch import Tensor
 
-from benchsuite.algorithms.ownership import Ownership
-from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.compile import Compiler
 from benchsuite.envs.vector import Transition
-from benchsuite.errors import BadInput, NotFinite
-from benchsuite.experiment.settings import AlgorithmSettings, Network
-from benchsuite.learning.batches import Batch
-from benchsuite.learning.losses import LossGradient
-from benchsuite.learning.optimizers import OPTIMIZERS
-from benchsuite.learning.rewards import RewardScaler
-from benchsuite.learning.tables import Rows, Scrutiny, Table
+from benchsuite.errors import BadInput
+from benchsuite.experiment.settings import AlgorithmSettings
+from benchsuite.experiment.settings import Network as NetworkSettings
+from benchsuite.learning.computing import Computations
+from benchsuite.learning.context import Context, Setup
+from benchsuite.learning.learner import Learner, Trainable
+from benchsuite.learning.ownership import Ownership
+from benchsuite.learning.rewards import RewardTransform
+from benchsuite.learning.sharing import PerSample, same_draws
+from benchsuite.learning.sources.infos import check_info_fields
+from benchsuite.learning.table import Table
+from benchsuite.nn.batch import Batch
 from benchsuite.nn.layers import Initializer
-from benchsuite.nn.networks import Blueprint, Target, Weights
+from benchsuite.nn.networks import Blueprint, Network
 from benchsuite.nn.policy import Policy
-from benchsuite.ranks import Ranks
-from benchsuite.saving.state import EXTRA_STATE, Stateful, built_in_attributes, is_built_in, restore_values, save_values
+from benchsuite.saving.state import Stateful, built_in_attributes, is_built_in, restore_values, save_values
 from benchsuite.seeding import derive_seed, stream
 
-
-@dataclass(frozen=True)
-class Setup:
-    settings: Any
-    observations: ObservationLayout
-    actions: ActionLayout
-    ranks: Ranks
-    seed: int
+SHAPE_OF_A_NETWORK = {"hidden_sizes", "activation", "dropout", "normalization", "module", "kwargs"}
 
 
 class Algorithm(Stateful, ABC):
     Settings: ClassVar[type[AlgorithmSettings]]
-    table: Table
+    info_fields: Sequence[str] = ()
+    """Keys of the env's `info` that become fields of the batch."""
+    batch: Table
     segment_epochs = 0
     """How many epochs' segments, beside `state_dict`, make up the algorithm's state."""
 
-    def __init__(self, setup: Setup, kind: str, network: Network, **architecture: Any) -> None:
+    def __init__(self, setup: Setup, kind: str, network: NetworkSettings, **architecture: Any) -> None:
         """`kind`, `network` and `architecture` describe the actor."""
-        self.settings, self.ranks, self._setup = setup.settings, setup.ranks, setup
-        self.traced: bool = self.settings.traced and self.settings.device == "cpu"
+        self.settings = settings = setup.settings
+        self.ranks = setup.ranks
         self.steps = 0
         """Env steps that all ranks have taken."""
+        self.updates = 0
         self.progress = 0.0
-        """The share of the run that was over at the previous update. Schedules follow it."""
-        self._last_step = self.settings.epochs * self.settings.epoch_steps
-        self._initializer = Initializer(self.settings.initialization, derive_seed(setup.seed, "weights"))
-        has_users_code = not is_built_in(type(self)) or self.settings.encoder.module is not None
-        self.scrutiny = Scrutiny() if has_users_code else None
-        self.ownership = Ownership(self)
-        blueprint = self.blueprint(network, kind=kind, **architecture)
-        self.policy = Policy(blueprint, self.traced, self.settings.device, checked=has_users_code)
-        self._actor: Any = self.policy.actor
+        """The share of the run that was over at the previous update."""
+        self._setup = setup
+        self._last_step = settings.epochs * settings.epoch_steps
+        self._initializer = Initializer(settings.initialization, derive_seed(setup.seed, "weights"))
+        check_info_fields(self.info_fields)
+
+        has_users_code = not is_built_in(type(self)) or settings.has_users_modules
+        self.compiler = Compiler(settings.traced and settings.device == "cpu", checked=has_users_code)
+        self._context = Context(setup, self.compiler)
+        self._clock = self._context.clock
+        self._metrics = self._context.metrics
+        self._computations = Computations(self._context)
+        self._learners: list[Learner] = []
+        self.ownership = Ownership(self, self._learners)
+
+        self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.compiler, settings.device)
+        self.actor: Any = self.policy.actor
         self.memory = self.policy.new_memory(self.ranks.local_envs)
-        self.reward_scaler = RewardScaler(self.ranks.local_envs, self.settings.gamma)
-        self._metrics: dict[str, list[float]] = defaultdict(list)
+        self.reward_transform = RewardTransform(settings, self.ranks)
 
-    def blueprint(self, network: Network, **more: Any) -> Blueprint:
+    # What an algorithm's file defines, and what it may call.
+
+    @abstractmethod
+    def update(self) -> None:
+        """Learn from `self.batch`."""
+
+    def shape_rewards(self, batch: Batch) -> Tensor:
+        """The rewards to learn from. It sees each step once, after `clip_rewards` and before `scale_rewards`."""
+        return batch.rewards
+
+    def make_network(self, settings: NetworkSettings, outputs: int, takes_actions: bool = False) -> Network:
+        """A seeded network, which is called on observations and, if it takes them, actions."""
+        blueprint = self.blueprint(settings, recurrent=None)
+        return Network(blueprint, outputs, takes_actions=takes_actions).to(self.settings.device)
+
+    def add_learner(
+        self,
+        name: str,
+        loss: PerSample,
+        trained: Trainable | Sequence[Trainable],
+        settings: NetworkSettings | None = None,
+        **changes: Any,
+    ) -> Learner:
+        """`settings` and `changes` to them, such as `lr`, describe its optimizer."""
+        if any(learner.name == name for learner in self._learners):
+            raise BadInput(f"There already is a learner called {name!r}. Choose another name.")
+        settings = settings or NetworkSettings()
+        try:
+            settings = type(settings).model_validate(dict(settings) | changes) if changes else settings
+        except ValidationError as error:
+            raise BadInput(f"Bad settings for the {name} learner: {error}") from None
+        inspect = self.ownership.check if self.compiler.checked else None
+        parts = [trained] if isinstance(trained, Trainable) else list(trained)
+        self._learners.append(Learner(name, loss, parts, settings, self._context, inspect))
+        return self._learners[-1]
+
+    def compute(self, function: PerSample, batch: Table | None = None) -> Tensor:
+        """What `function` gives for each sample of `self.batch`, without gradients."""
+        return self._computations(function, self.batch if batch is None else batch)
+
+    def log(self, name: str, value: float | Tensor) -> None:
+        """The epoch's row gets the mean of the values logged under each name."""
+        self._metrics.log(name, value)
+
+    def schedule(self, start: float, end: float, share: float = 1.0) -> Tensor:
+        """A value that moves evenly from `start` to `end` over this share of the run, and then stays."""
+        return self._clock.schedule(start, end, share)
+
+    def every(self, updates: int) -> bool:
+        """Whether this update's number, counted from 1, is a multiple of `updates`."""
+        return self._clock.every(updates)
+
+    # What the bases and the training loop call.
+
+    def blueprint(self, network: NetworkSettings, **more: Any) -> Blueprint:
+        shape = {name: value for name, value in network if name in SHAPE_OF_A_NETWORK}
         shared = {name: dict(value) for name, value in self.settings if name in ("encoder", "recurrent")}
-        architecture = {"hidden_sizes": network.hidden_sizes, "activation": network.activation, **shared, **more}
-        return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
+        return Blueprint(self._setup.observations, self._setup.actions, shape | shared | more, self._initializer)
 
-    def new_table(self, length: int = 1, kind: type[Table] = Table) -> Table:
-        return kind(self.ranks, self.traced, self.settings.device, length, scrutiny=self.scrutiny)
+    @property
+    def shapes_rewards(self) -> bool:
+        return getattr(self.shape_rewards, "__func__", None) is not Algorithm.shape_rewards
 
-    def advance_schedules(self) -> None:
-        self.progress = self.steps / self._last_step
+    def shaped_rewards(self, batch: Table) -> Tensor:
+        rewards = self.compute(self.shape_rewards, batch)
+        if rewards.numel() != len(batch):
+            raise BadInput(
+                f"shape_rewards must give a number for each of {len(batch)} samples, not {tuple(rewards.shape)}."
+            )
+        return rewards.reshape(-1).float()
 
     def start_epoch(self, epoch: int) -> None:
-        if self.scrutiny:
-            self.scrutiny.epoch = epoch
+        self.compiler.epoch = epoch
+        self._clock.set(self.progress, self.updates)
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
-        self._exploration, self._sampling = (
-            stream(self._setup.seed, purpose, epoch) for purpose in ("exploration", "sampling")
-        )
+        self._exploration = stream(self._setup.seed, "exploration", epoch)
+        self._sampling = stream(self._setup.seed, "sampling", epoch)
 
     @abstractmethod
     def act(self, observations: NDArray[Any]) -> NDArray[Any]:
         """Exploring actions for this rank's envs."""
 
     def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
-        """Subclasses store the step, and learn if it is time."""
+        """The bases store the step, and learn if it is time."""
         self.steps += self.ranks.num_envs
         if self.memory:
             self.memory.advance(actions, transition.rewards, transition.ended)
 
-    def log(self, name: str, value: float) -> None:
-        """The epoch's row gets the mean of the values logged under each name."""
-        self._metrics[name].append(value)
+    def learn(self) -> None:
+        """One update, with all that goes before and after it."""
+        self.updates += 1
+        self._clock.set(self.progress, self.updates)
+        if self.ranks.size == 1:
+            self._prepare_and_update()
+        else:
+            with same_draws(self.ranks):
+                self._prepare_and_update()
+        for learner in self._learners:
+            learner.check_finite(self.steps)
+
+    @abstractmethod
+    def _prepare_and_update(self) -> None: ...
+
+    def advance_schedules(self) -> None:
+        self.progress = self.steps / self._last_step
+        self._clock.set(self.progress, self.updates)
 
     def end_epoch(self) -> dict[str, float]:
-        metrics, self._metrics = self._metrics, defaultdict(list)
-        return {name: math.fsum(values) / len(values) for name, values in metrics.items()}
+        return self._metrics.take()
 
     def forget_episodes(self, envs: list[int]) -> None:
         """These local envs could not be restored, and begin new episodes."""
-        self.reward_scaler.returns[envs] = 0
+        self.reward_transform.returns[envs] = 0
         if self.memory:
             self.memory.restart(envs)
-
-    def other_networks(self) -> dict[str, Any]:
-        """The weights that are not the policy's, such as a critic's."""
-        return save_values(
-            {
-                name: value
-                for name, value in vars(self).items()
-                if isinstance(value, nn.Module) and not name.startswith("_")
-            }
-        )
-
-    def take_weights(self, policy: dict[str, Any], networks: dict[str, Any]) -> None:
-        """Start from another run's exported policy and, with `init_critics`, its other networks."""
-        theirs, ours = _shapes(policy["state"]["actor"]), _shapes(self.policy.state_dict()["actor"])
-        if theirs != ours:
-            raise BadInput(f"init_from has a policy of {theirs}, but this run needs {ours}.")
-        architecture = self.policy.export()["architecture"]
-        for name in ("kind", "activation", "dueling", "atoms"):
-            theirs, ours = policy["architecture"].get(name), architecture.get(name)
-            if theirs != ours:
-                raise BadInput(f"init_from has a policy whose {name} is {theirs}, but this run's is {ours}.")
-        self.policy.load_state_dict(policy["state"])
-        for name, own in self.other_networks().items() if self.settings.init_critics else ():
-            if _shapes(networks.get(name, {})) != _shapes(own):
-                raise BadInput(
-                    f"init_from has {_shapes(networks.get(name, {})) or 'nothing'} for `{name}`, but this run needs "
-                    f"{_shapes(own)}. To take the policy alone, set init_critics to false."
-                )
-            restore_values(vars(self), {name: networks.get(name, {})})
-        for part in vars(self).values():
-            if isinstance(part, Target):
-                part.follow(1)
 
     def segment(self) -> dict[str, Any]:
         """What this epoch added to state that is too large to save whole."""
@@ -148,42 +192,10 @@ class Algorithm(Stateful, ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """The state of the built-in classes. What a subclass adds is saved beside it."""
-        public = {name for name in built_in_attributes(type(self)) if not name.startswith("_")}
-        return save_values({name: value for name, value in vars(self).items() if name in public})
+        saved = {name for name in built_in_attributes(type(self)) if not name.startswith("_")}
+        saved.remove("actor")  # the policy has it
+        return save_values({name: value for name, value in vars(self).items() if name in saved})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         names = built_in_attributes(type(self))
         restore_values(vars(self), {name: saved for name, saved in state.items() if name in names})
-
-
-def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in weights.items() if not name.endswith(EXTRA_STATE)}
-
-
-class Learner(Stateful):
-    """Lowers one per-sample loss by moving one network's weights."""
-
-    def __init__(
-        self, algorithm: Algorithm, name: str, loss: Callable[[Batch], Tensor], weights: Weights, network: Network
-    ) -> None:
-        check = algorithm.ownership.check if algorithm.scrutiny else None
-        self.gradient = LossGradient(loss, weights, algorithm.table, check)
-        algorithm.ownership.trained.append(weights)
-        self.optimizer = OPTIMIZERS[network.optimizer](weights.vector, network.epsilon, network.max_grad_norm)
-        self.weights, self._algorithm, self._name, self._network = weights, algorithm, name, network
-
-    def evaluate(self, rows: Rows) -> tuple[NDArray[np.float32], float]:
-        """The gradient and the loss on these global rows."""
-        result = self.gradient(rows)
-        gradient, loss = result[:-1], float(result[-1])
-        if not math.isfinite(result.dot(result)) and not np.isfinite(result).all():
-            what = "gradient of the " if math.isfinite(loss) else ""
-            raise NotFinite(f"The {what}{self._name} loss is not finite ({loss}) at step {self._algorithm.steps}.")
-        self._algorithm.log(f"loss/{self._name}", loss)
-        return gradient, loss
-
-    def step(self, rows: Rows) -> None:
-        network = self._network
-        self.optimizer.step(
-            self.evaluate(rows)[0], network.lr * (1 - self._algorithm.progress if network.anneal_lr else 1)
-        )

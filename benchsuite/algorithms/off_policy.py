@@ -1,131 +1,106 @@
 """The base of the off-policy algorithms: store every step, and learn from samples of the replay buffer."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.algorithms.base import Algorithm, Learner, Setup
+from benchsuite.algorithms.base import Algorithm
+from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
-from benchsuite.learning.replay import Outcomes, ReplayBuffer
+from benchsuite.learning.context import Setup
+from benchsuite.learning.sharing import same_draws
+from benchsuite.learning.sources.fresh import FreshSteps
+from benchsuite.learning.sources.infos import info_arrays
+from benchsuite.learning.sources.prioritized import PrioritizedReplay
+from benchsuite.learning.sources.replay import Replay
 
 Array = NDArray[Any]
 
 
 class OffPolicy(Algorithm):
-    Settings: ClassVar[type[OffPolicySettings]]
+    """A subclass makes its networks and learners in `__init__`, and takes one gradient step in `update`."""
+
+    Settings: ClassVar[type[OffPolicySettings]] = OffPolicySettings
     settings: OffPolicySettings
 
-    @abstractmethod
+    def __init__(self, setup: Setup, kind: str, network: Network, **architecture: Any) -> None:
+        super().__init__(setup, kind, network, **architecture)
+        settings, normalizer = self.settings, self.policy.normalizer
+        source = PrioritizedReplay if getattr(settings, "prioritized", False) else Replay
+        self.replay = source(self._context, normalizer, self.reward_transform, self.info_fields)
+        self.batch = self.replay.batch
+        self.rounds = 0
+        self.logged_updates = 0
+        self.segment_epochs = -(-self.replay.ring.kept_steps * settings.num_envs // settings.epoch_steps)
+        self._random_steps = 0 if settings.init_from else settings.warmup_steps
+        self._fresh = FreshSteps(self._context, normalizer) if self.shapes_rewards else None
+        self._recalled: dict[str, Array] = {}
+        self._sample = self._context.step("sampling a batch", self.replay.sample)
+        self._update = self._context.step("the update", self._sample_and_update)
+
     def explore(self, observations: Array) -> Array:
         """Actions for this rank's envs. Noise is drawn for the envs of all ranks."""
-
-    @abstractmethod
-    def update(self) -> None:
-        """One gradient step, on a batch from `draw` and `fill_table`."""
-
-    def __init__(
-        self, setup: Setup, kind: str, network: Network, reach: int | None = None, **architecture: Any
-    ) -> None:
-        super().__init__(setup, kind, network, **architecture)
-        settings, layout = self.settings, setup.observations
-        extras = {"context": self.memory.context.shape[1], "state": self.memory.state.shape[1]} if self.memory else {}
-        capacity = -(-min(settings.buffer_size, settings.epochs * settings.epoch_steps) // settings.num_envs)
-        self.buffer = ReplayBuffer(
-            capacity,
-            self.ranks.local_envs,
-            layout.image_columns,
-            setup.actions.size,
-            layout.stack,
-            reach or settings.n_step,
-            extras,
-        )
-        self.table = self.new_table(settings.sequence_length)
-        self.updates = self.logged_updates = self.rounds = 0
-        self.segment_epochs = -(-self.buffer.kept_steps * settings.num_envs // settings.epoch_steps)
-        self._random_steps = 0 if settings.init_from else settings.warmup_steps
-        self._batch = np.arange(settings.batch_size)
-        self._own = self._batch  # the places in the global batch of this rank's rows
+        ranks, actions = self.ranks, self.policy.actions
+        if self.steps < self._random_steps and action_kind(actions.space) == "Box":
+            return self._exploration.uniform(-1, 1, (ranks.num_envs, actions.size))[ranks.envs].astype(np.float32)
+        noise = self.policy.noise(self._exploration, ranks.num_envs)
+        return self.policy.decide(observations, noise[ranks.envs], self.memory)
 
     def act(self, observations: Array) -> Array:
-        self._recalled = (
-            {"context": self.memory.context.copy(), "state": self.memory.state.copy()} if self.memory else {}
-        )
+        if self.memory:
+            self._recalled = {"context": self.memory.context.copy(), "state": self.memory.state.copy()}
         return self.explore(observations)
 
     def observe(self, observations: Array, actions: Array, transition: Transition) -> None:
         super().observe(observations, actions, transition)
         settings = self.settings
-        self.buffer.add(observations, actions, transition, **self._recalled)
-        self.stored()
+        self._store(observations, actions, transition)
         if settings.normalize_observations:
             self.policy.normalizer.update(observations, self.ranks)
-        if settings.scale_rewards:
-            rewards = np.sign(transition.rewards) if settings.clip_rewards else transition.rewards
-            self.reward_scaler.observe(rewards[None], transition.ended[None], self.ranks)
         # Rounds that fall due while the buffer has nothing to sample are made up for as soon as it has.
-        while self.rounds < (self.steps - settings.warmup_steps) // settings.train_every and self.buffer.sampleable():
+        due = (self.steps - settings.warmup_steps) // settings.train_every
+        while self.rounds < due and self.replay.ring.sampleable():
             for _ in range(settings.gradient_steps):
-                self.updates += 1
-                self.update()
+                self.learn()
             self.rounds += 1
         self.advance_schedules()
 
-    def stored(self) -> None:
-        """Called when the buffer has a new step."""
+    def _store(self, observations: Array, actions: Array, transition: Transition) -> None:
+        rewards = self.reward_transform.clipped(transition.rewards)
+        extras = info_arrays(self.info_fields, transition.infos) if self.info_fields else {}
+        if self._fresh:
+            batch = self._fresh.load(observations, actions, rewards, transition, extras)
+            with same_draws(self.ranks):
+                rewards = self.shaped_rewards(batch).numpy(force=True)[self.ranks.envs]
+        if self.memory:
+            extras |= self._recalled
+            extras["next_context"] = self.memory.context_after(actions, transition.rewards)
+        self.replay.add(observations, actions, rewards, transition, **extras)
+        if self.settings.scale_rewards:
+            self.reward_transform.observe(rewards[None], transition.ended[None])
 
-    def draw(self) -> tuple[Array, Array]:
-        """The steps and local envs of this rank's share of a uniform batch. All ranks draw the same one."""
-        sampleable, ranks = self.buffer.sampleable(), self.ranks
-        places = self._sampling.random(len(self._batch)) * (len(sampleable) * ranks.num_envs)  # `integers` is slower
-        steps, envs = np.divmod(places.astype(np.intp), ranks.num_envs)
-        if ranks.size > 1:
-            self._own = (envs // ranks.local_envs == ranks.rank).nonzero()[0]
-            steps, envs = steps[self._own], envs[self._own] % ranks.local_envs
-        return steps + sampleable.start, envs
+    def _prepare_and_update(self) -> None:
+        self.replay.draw(self._sampling)
+        self._update()
 
-    def fill_table(self, steps: Array, envs: Array) -> Outcomes:
-        settings, buffer, normalized = self.settings, self.buffer, self.policy.normalizer.applied
-        self.table.filled = len(steps) // self.table.length
-        if not len(steps):  # a rank with no share still needs something to pad with
-            steps, envs = np.full(self.table.length, buffer.sampleable().start), np.zeros(self.table.length, int)
-        outcomes = buffer.outcomes(steps, envs, settings.gamma, settings.n_step, settings.clip_rewards)
-        self.table.fill(
-            observations=normalized(buffer.observations(steps, envs)),
-            actions=buffer.get("actions", steps, envs),
-            rewards=self.reward_scaler(outcomes.rewards) if settings.scale_rewards else outcomes.rewards,
-            discounts=outcomes.discounts,
-            next_observations=normalized(outcomes.observations),
-        )
-        return outcomes
-
-    def every_sample(self) -> Array:
-        return np.arange(len(self.table["rewards"]))
-
-    def batch_noise(self) -> Array:
-        """Standard normal noise for each of this rank's rows, the same however rows are spread over ranks."""
-        noise = self._sampling.standard_normal((len(self._batch), self.policy.actions.size), np.float32)
-        return noise if self.ranks.size == 1 else noise[self._own if len(self._own) else [0]]
-
-    def descend(self, learner: Learner) -> None:
-        learner.step(self._batch)
+    def _sample_and_update(self) -> None:
+        self._sample()
+        self.update()
 
     def end_epoch(self) -> dict[str, float]:
-        updates, self.logged_updates = self.updates - self.logged_updates, self.updates
-        samples = updates * len(self._batch) * self.table.length
-        return super().end_epoch() | {
-            "train/gradient_steps": self.updates,
-            "train/replay_ratio": samples / self.settings.epoch_steps,
-        }
+        samples = (self.updates - self.logged_updates) * len(self.batch)
+        self.logged_updates = self.updates
+        counts = {"train/gradient_steps": self.updates, "train/replay_ratio": samples / self.settings.epoch_steps}
+        return super().end_epoch() | counts
 
     def forget_episodes(self, envs: list[int]) -> None:
         super().forget_episodes(envs)
-        self.buffer.cut(envs)
+        self.replay.ring.cut(envs)
 
     def segment(self) -> dict[str, Any]:
-        return self.buffer.segment(self.settings.epoch_steps // self.settings.num_envs)
+        return self.replay.ring.segment(self.settings.epoch_steps // self.settings.num_envs)
 
     def load_segment(self, segment: dict[str, Any]) -> None:
-        self.buffer.load_segment(segment)
+        self.replay.ring.load_segment(segment)

@@ -6,40 +6,49 @@ import torch
 from torch import Tensor, nn
 
 from benchsuite.algorithms.actor_critic import ActorCritic
-from benchsuite.algorithms.base import Setup
 from benchsuite.experiment.settings import SACSettings
-from benchsuite.learning.batches import Batch
-from benchsuite.nn.actors import SquashedActor
+from benchsuite.learning import Batch, Setup
 
 
 class SAC(ActorCritic):
     Settings = SACSettings
     settings: SACSettings
-    _actor: SquashedActor
 
     def __init__(self, setup: Setup) -> None:
-        settings = setup.settings
-        self.log_temperature = nn.ParameterList(
-            [nn.Parameter(torch.tensor(math.log(settings.temperature)), settings.learn_temperature)]
-        )
-        super().__init__(setup, "squashed", 2, self.log_temperature)
+        super().__init__(setup, "squashed")
+        start = torch.tensor(math.log(self.settings.temperature))
+        self.log_temperature = nn.ParameterList([nn.Parameter(start, self.settings.learn_temperature)])
+        self.actor_learner.include(self.log_temperature)
 
-    def soft_values(self, critics: nn.ModuleList, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The values of sampled actions with their entropy bonus, and their log-probabilities."""
-        actions, log_probs = self._actor.sample(self._actor.network(observations), noise)
-        return self.lowest_value(critics, observations, actions) - self.log_temperature[
-            0
-        ].detach().exp() * log_probs, log_probs
+    def temperature(self) -> Tensor:
+        log_temperature: Tensor = self.log_temperature[0]
+        return log_temperature.detach().exp()
+
+    def sample(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions and their log-probabilities."""
+        sampled: tuple[Tensor, Tensor] = self.actor.sample(self.actor.network(observations), noise)
+        return sampled
 
     def next_values(self, batch: Batch) -> Tensor:
-        return self.soft_values(self.target_critics.module, batch.next_observations, batch.next_noise)[0]
+        actions, log_probs = self.sample(batch.next_observations, batch.next_noise)
+        values = self.values(self.target_critics.module, batch.next_observations, actions)
+        return values.amin(1) - self.temperature() * log_probs
+
+    def actor_values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """What the actor climbs."""
+        return self.values(self.critics, observations, actions).min(1).values
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        values, log_probs = self.soft_values(self.critics, batch.observations, batch.noise)
-        entropy = -self.policy.actions.size if self.settings.target_entropy is None else self.settings.target_entropy
-        # The second term is 0, but gives the temperature its gradient, so one backward pass serves both.
+        actions, log_probs = self.sample(batch.observations, batch.noise)
+        loss = self.temperature() * log_probs - self.actor_values(batch.observations, actions)
+        return loss + self.temperature_loss(log_probs.detach())
+
+    def temperature_loss(self, log_probs: Tensor) -> Tensor:
+        """It is 0, but has the gradient of the paper's. So one backward pass serves actor and temperature."""
+        entropy = self.settings.target_entropy
+        entropy = -self.policy.actions.size if entropy is None else entropy
         log_temperature: Tensor = self.log_temperature[0]
-        return -values - (log_temperature - log_temperature.detach()) * (log_probs.detach() + entropy)
+        return (log_temperature.detach() - log_temperature) * (log_probs + entropy)
 
     def end_epoch(self) -> dict[str, float]:
         return super().end_epoch() | {"loss/temperature": math.exp(self.log_temperature[0].item())}

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from benchsuite.algorithms.ddpg import DDPG
 from benchsuite.experiment.settings import TD3Settings
-from benchsuite.learning.batches import Batch
+from benchsuite.learning import Batch
 
 
 class TD3(DDPG):
@@ -14,6 +14,5 @@ class TD3(DDPG):
 
     def next_actions(self, batch: Batch) -> Tensor:
         limit = self.settings.target_noise_clip
-        return (
-            super().next_actions(batch) + (self.settings.target_noise * batch.next_noise).clamp(-limit, limit)
-        ).clamp(-1, 1)
+        noise = (self.settings.target_noise * batch.next_noise).clamp(-limit, limit)
+        return (super().next_actions(batch) + noise).clamp(-1, 1)

@@ -1,28 +1,13 @@
 """Record a torch function once, then replay it as compiled kernels on preallocated memory."""
 
-from benchsuite.compile.graph import aligned
-from benchsuite.compile.guards import Guards, Live
-from benchsuite.compile.program import replay
-from benchsuite.compile.purity import record_pure
+from benchsuite.compile.guards import Live
+from benchsuite.compile.program import Program, replay
+from benchsuite.compile.purity import trusted
 from benchsuite.compile.recording import Recording, Untraceable, host, is_recording, outside, record
-from benchsuite.compile.rows import PROBE_ROWS, couples_rows
-from benchsuite.compile.step import Program, make_program, note
+from benchsuite.compile.rows import couples_rows
+from benchsuite.compile.step import Compiler, Step, can_split, condition, live, note, watch
 
 __all__ = [
-    "PROBE_ROWS",
-    "Guards",
-    "Live",
-    "Program",
-    "Recording",
-    "Untraceable",
-    "aligned",
-    "couples_rows",
-    "host",
-    "is_recording",
-    "make_program",
-    "note",
-    "outside",
-    "record",
-    "record_pure",
-    "replay",
-]
+    "Compiler", "Live", "Program", "Recording", "Step", "Untraceable", "can_split", "condition", "couples_rows", "host",
+    "is_recording", "live", "note", "outside", "record", "replay", "trusted", "watch",
+]  # fmt: skip

@@ -10,23 +10,28 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from types import CodeType, FrameType
-from typing import Any
-
-from torch import Tensor
+from typing import Any, TypeVar
 
 from benchsuite.collector import collector_paused
 from benchsuite.compile.guards import Guards, Live
-from benchsuite.compile.recording import Recording, Untraceable, record
+from benchsuite.compile.recording import Untraceable, outside
 from benchsuite.envs.installed import is_installed
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 # These compute on tensors and nothing else. What they read of their objects is guarded all the same.
 NETWORKS = (
     "torch.nn.", "benchsuite.nn.actors", "benchsuite.nn.distributions", "benchsuite.nn.encoders",
-    "benchsuite.nn.layers", "benchsuite.nn.networks", "benchsuite.nn.streams",
+    "benchsuite.nn.layers", "benchsuite.nn.networks", "benchsuite.nn.streams", "benchsuite.nn.modules",
 )  # fmt: skip
 TRUSTED = (
     *NETWORKS, "torch._jit_internal", "torch._tensor", "torch._VF", "torch.autograd", "torch.distributions",
     "torch.functional", "torch.overrides", "torch.utils._contextlib", "benchsuite.envs.spaces",
+)  # fmt: skip
+FOLLOWED = (
+    *NETWORKS, "benchsuite.algorithms", "benchsuite.learning.learner", "benchsuite.learning.optimizers",
+    "benchsuite.learning.targets",
 )  # fmt: skip
 BYSTANDERS = ("benchsuite.compile", "benchsuite.scheduling")  # the recorder, and signal handlers
 LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", *sys.stdlib_module_names})
@@ -37,25 +42,36 @@ OWN_GRADIENTS = {("torch.autograd.function", "apply"), ("torch._tensor", "regist
 CONSTRUCTORS = ("__init__", "__post_init__")
 
 
-def record_pure(function: Callable[[], Tensor], guards: Guards) -> Recording:
-    """What `function` does while `guards` hold, which it adds to. Raises Untraceable if that can't be shown."""
-    examiner, previous = _Examiner(guards), sys.gettrace()
+_trusted: set[CodeType] = set()
 
-    def examined() -> Tensor:
+
+def trusted(function: Function) -> Function:
+    """Marks a function of ours that a user's traced code may call, since all that it changes is in tensors."""
+    _trusted.add(function.__code__)
+    return function
+
+
+def examined(function: Callable[[], Result], guards: Guards) -> Callable[[], Result]:
+    """The same call, which adds to `guards` all that it reads. It raises Untraceable where that can't be done."""
+
+    def call() -> Result:
+        examiner = _Examiner(guards)
+        previous = sys.gettrace()
         with collector_paused():  # finalisers would look like calls that the function makes
             sys.settrace(examiner.entered)
             try:
-                return function()
+                result = function()
             finally:
                 sys.settrace(previous)
+        with outside():
+            if not guards.hold():
+                raise Untraceable("it changes Python state")
+            for owner, code in examiner.methods.values():
+                texts = {text for text in code.co_consts if isinstance(text, str)}  # torch's modules use `getattr`
+                guards.follow(owner, "self", _names(code) | texts, strict=False)
+        return result
 
-    recording = record(examined)
-    if not guards.hold():
-        raise Untraceable("it changes Python state")
-    for owner, code in examiner.methods.values():
-        texts = {text for text in code.co_consts if isinstance(text, str)}  # torch's modules use `getattr`
-        guards.follow(owner, "self", _names(code) | texts, strict=False)
-    return recording
+    return call
 
 
 class _Examiner:
@@ -73,9 +89,10 @@ class _Examiner:
             raise Untraceable("it has a backward pass or a gradient hook of its own")
         caller_is_examined = frame.f_back in self.examined
         is_library = module.partition(".")[0] in LIBRARIES and is_installed(module)
-        if not is_library or (caller_is_examined and not module.startswith(TRUSTED)):
+        is_trusted = module.startswith(TRUSTED) or code in _trusted
+        if not is_library or (caller_is_examined and not is_trusted):
             self.examine(frame)
-        elif owner is not None and module.startswith((*NETWORKS, "benchsuite.algorithms")):
+        elif owner is not None and module.startswith(FOLLOWED):
             self.methods[id(owner), code] = owner, code
         frame.f_trace_lines = False
         return self.returning if caller_is_examined else None

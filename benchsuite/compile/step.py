@@ -1,66 +1,207 @@
-"""Run a function as a program where that is shown to give the same."""
+"""Run a function of tensors as a program, where that is shown to give what eager torch gives."""
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.compile.guards import Guards
+from benchsuite.compile.guards import Guards, Live
 from benchsuite.compile.program import replay
-from benchsuite.compile.purity import record_pure
-from benchsuite.compile.recording import Untraceable, record
+from benchsuite.compile.purity import examined
+from benchsuite.compile.recording import Untraceable, is_recording, outside, record
+from benchsuite.compile.rows import couples_rows
+from benchsuite.ranks import Ranks
+from benchsuite.saving.state import Stateful
 
-Program = Callable[[], NDArray[Any]]
+Value = TypeVar("Value")
+CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
+FREE_RECORDINGS = 4  # in an epoch
 
 
-def make_program(function: Callable[[], Tensor], traced: bool = True, checked: bool | Guards = True) -> Program:
-    """`function` as a replayed graph where that is possible, else run eagerly.
+class Compiler(Stateful):
+    """What the steps of one run share. Only code that nothing of a user's can enter may go without being `checked`."""
 
-    Only a function that no code of a user's can enter or alter may go without being `checked`. Given guards, it adds
-    its own to them, and the caller must drop the program when they fail.
+    def __init__(self, traced: bool = True, checked: bool = True) -> None:
+        self.eager: list[str] = []
+        """The steps that have left the fast path. It is saved, since that changes their last bits."""
+        self.epoch = 0
+        self._traced = traced
+        self._checked = checked
+
+    @property
+    def checked(self) -> bool:
+        return self._checked
+
+    def runs_eagerly(self, name: str) -> bool:
+        return not self._traced or name in self.eager
+
+
+@dataclass(eq=False)
+class _Trace:
+    """A program, and all that must be as it was when the program was recorded."""
+
+    guards: Guards | None
+    conditions: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
+    splits: list[bool] = field(default_factory=list)
+    program: Callable[[int], NDArray[Any] | None] = lambda times: None
+    epoch: int = -1  # in which it last ran
+
+    def applies(self) -> bool:
+        for read, value in self.conditions:  # noqa: SIM110 (a generator takes three times as long)
+            if read() != value:
+                return False
+        return True
+
+
+_open: list[_Trace] = []
+
+
+def live(array: NDArray[Any]) -> Tensor:
+    """A tensor on the array's memory, which a program reads afresh at each call."""
+    if not is_recording():
+        return torch.from_numpy(array)
+    with outside():
+        return torch.from_numpy(array)
+
+
+def condition(read: Callable[[], Value]) -> Value:
+    """A Python value that takes few different values. A step gets a program for each."""
+    value = read()
+    if _open:
+        _open[-1].conditions.append((read, value))
+    return value
+
+
+def watch(namespace: dict[str, Any], name: str) -> None:
+    """Guard an entry by the value that it has now, before it is changed for a part of the step."""
+    if _open and _open[-1].guards:
+        _open[-1].guards.entry(namespace, name)
+
+
+def can_split(on_rows: Callable[[int], Callable[[], Tensor]], rows: int, length: int) -> bool:
+    """Whether a function that is being recorded is shown to treat each row by itself, and to have no effect."""
+    if not _open:
+        return False
+    trace = _open[-1]
+
+    def probe(count: int) -> Callable[[], Tensor]:
+        return examined(on_rows(count), Guards()) if trace.guards else on_rows(count)
+
+    with outside():
+        _open.append(_Trace(trace.guards and Guards()))
+        try:
+            trace.splits.append(not couples_rows(probe, rows, length))
+        finally:
+            _open.pop()
+    return trace.splits[-1]
+
+
+class Step(Live):
+    """A function that may change tensors in place. Inside another step it becomes a part of that one's program.
+
+    If it exchanges anything between ranks, all of `ranks` must call it together.
     """
-    if not traced:
-        return lambda: function().detach().cpu().numpy()
-    try:
-        if isinstance(checked, Guards):
-            return replay(record_pure(function, checked))
-        return _Guarded(function) if checked else replay(record(function))
-    except Untraceable as reason:
-        return _untraced(function, reason)
+
+    def __init__(
+        self, name: str, function: Callable[..., Tensor | None], compiler: Compiler, ranks: Ranks | None = None
+    ) -> None:
+        self._name = name
+        self._function = function
+        self._compiler = compiler
+        self._ranks = ranks or Ranks()
+        self._traces: dict[tuple[Hashable, ...], list[_Trace]] = {}
+        self._epoch = -1
+        self._calls = 0
+        self._changes = 0
+
+    def __call__(self, *arguments: Hashable, times: int = 1) -> Tensor | None:
+        """Each set of arguments gets a program. The next call may overwrite the result."""
+        trace = self._trace_for(arguments, times)
+        if trace is None:
+            return self._eagerly(arguments, times)
+        result = trace.program(times)
+        return None if result is None else torch.from_numpy(result)
+
+    def array(self, *arguments: Hashable) -> NDArray[Any]:
+        """The result of one call, for NumPy code."""
+        trace = self._trace_for(arguments, 1)
+        result = trace.program(1) if trace else self._function(*arguments)
+        assert result is not None
+        return result.detach().cpu().numpy() if isinstance(result, Tensor) else result
+
+    def _eagerly(self, arguments: tuple[Hashable, ...], times: int) -> Tensor | None:
+        for _ in range(times):
+            result = self._function(*arguments)
+        return result
+
+    def _trace_for(self, arguments: tuple[Hashable, ...], times: int) -> _Trace | None:
+        if is_recording() or self._compiler.runs_eagerly(self._name):
+            return None
+        for trace in self._traces.get(arguments, ()):
+            if trace.applies():
+                return self._rechecked(trace, arguments, times) if trace.guards else trace
+        return self._rechecked(None, arguments, times) if self._compiler.checked else self._record(arguments)
+
+    def _rechecked(self, trace: _Trace | None, arguments: tuple[Hashable, ...], times: int) -> _Trace | None:
+        epoch = self._compiler.epoch
+        if self._epoch != epoch:  # counted by epoch, so that a resumed run decides the same
+            self._epoch = epoch
+            self._calls = self._changes = 0
+        holds = bool(trace and trace.guards and trace.guards.hold())
+        if self._ranks.any(not holds):
+            if trace:
+                self._traces[arguments].remove(trace)
+                self._changes += not holds and trace.epoch == epoch
+            trace = self._record(arguments)
+        if trace:
+            trace.epoch = epoch
+        self._calls += times
+        return trace
+
+    def _record(self, arguments: tuple[Hashable, ...]) -> _Trace | None:
+        trace = _Trace(Guards() if self._compiler.checked else None)
+        objection = self._objection(trace, lambda: self._function(*arguments))
+        if trace.guards:
+            objection = _agreed(self._ranks.all((objection, trace.splits)))
+        if objection:
+            self._compiler.eager.append(self._name)
+            note(f"{self._name[0].upper()}{self._name[1:]} runs eagerly, because {objection}.")
+            return None
+        self._traces.setdefault(arguments, []).insert(0, trace)
+        return trace
+
+    def _objection(self, trace: _Trace, function: Callable[[], Tensor | None]) -> str | None:
+        if self._changes > FREE_RECORDINGS + self._calls / CALLS_PER_RECORDING:
+            return "it reads a Python value that changes too often for tracing to pay"
+        _open.append(trace)
+        try:
+            trace.program = replay(record(examined(function, trace.guards) if trace.guards else function))
+        except Untraceable as reason:
+            return str(reason)
+        finally:
+            _open.pop()
+        return None
 
 
-def _untraced(function: Callable[[], Tensor], reason: Untraceable) -> Program:
-    note(f"A part of this run is not traced, because {reason}. It runs eagerly.", topic="untraced")
-    return make_program(function, traced=False)
-
-
-class _Guarded:
-    """A program that is recorded again whenever a Python value that it read has changed."""
-
-    def __init__(self, function: Callable[[], Tensor]) -> None:
-        self.function = function
-        self.trace()
-
-    def trace(self) -> None:
-        self.guards = Guards()
-        self.program: Program = replay(record_pure(self.function, self.guards))
-
-    def __call__(self) -> NDArray[Any]:
-        if not self.guards.hold():
-            try:
-                self.trace()
-            except Untraceable as reason:
-                self.program, self.guards = _untraced(self.function, reason), Guards()
-        return self.program()
+def _agreed(by_rank: list[tuple[str | None, list[bool]]]) -> str | None:
+    """Ranks must exchange the same things in the same order."""
+    for objection, splits in by_rank:
+        if objection:
+            return objection
+        if splits != by_rank[0][1]:
+            return "it does not do the same on all ranks"
+    return None
 
 
 _told: set[str] = set()
 
 
-def note(message: str, topic: str | None = None) -> None:
-    """Tell the user, once per topic."""
-    if (topic or message) not in _told:
-        _told.add(topic or message)
+def note(message: str) -> None:
+    """Tell the user, once."""
+    if message not in _told:
+        _told.add(message)
         print(message, file=sys.stderr, flush=True)

@@ -32,8 +32,8 @@ def get_defaults(alg: Any, env: Any) -> Defaults:
 
 def default_layers(algorithm: AlgorithmSource, env: EnvSource, use_yaml: bool = True) -> dict[str, Tree]:
     layers = {"class": class_defaults(algorithm.settings_class)}
-    if use_yaml and not algorithm.is_function:
-        name = algorithm.parent or algorithm.name
+    if use_yaml and algorithm.defaults:
+        name = algorithm.defaults
         document = _document(name)
         layers[f"{name}.yaml: base"] = nest(document.get("base", {}))
         layers[f"{name}.yaml: family {env.family}"] = nest(document.get("families", {}).get(env.family, {}))

@@ -73,7 +73,7 @@ def _uses(variant: Variant, run: RunDirectory, config: dict[str, Any], status: d
     if changed:
         was_evaluated_early = 0 < settings.eval_every < epochs
         was_steered = settings.eval_every and settings.target_return is not None
-        may_explore_by_it = "eval_epsilon" in changed and variant.code.algorithm.parent  # the policy holds it
+        may_explore_by_it = "eval_epsilon" in changed and variant.code.algorithm.is_users  # the policy holds it
         if was_evaluated_early or was_steered or may_explore_by_it:
             return []
         if reliance.may_read_evaluation_settings(variant, affecting):

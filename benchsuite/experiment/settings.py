@@ -5,7 +5,7 @@ A value at its class default is left out of a run's identity, so these defaults 
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -24,10 +24,50 @@ Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
+BelowOne = Annotated[Number, Field(ge=0, lt=1)]
+
+
+ANY_ACTIONS = ("Box", "unbounded Box", "Discrete", "MultiDiscrete", "MultiBinary")
+Kind = TypeVar("Kind", bound=type)
+
+
+class Declaration(NamedTuple):
+    target: str  # as `module:Class`
+    settings_class: type[Any]
+    actions: tuple[str, ...]
+    revision: int
+
+
+DECLARED: dict[str, Declaration] = {}
+
+
+def built_in(name: str, kind: str, actions: tuple[str, ...] = ANY_ACTIONS, revision: int = 1) -> Callable[[Kind], Kind]:
+    """Declares an algorithm by its settings, so that planning need not import it, and torch with it.
+
+    The class `kind` is in the file of that name. Raise `revision` when a fix changes its results.
+    """
+
+    def declare(settings_class: Kind) -> Kind:
+        DECLARED[name] = Declaration(f"benchsuite.algorithms.{kind.lower()}:{kind}", settings_class, actions, revision)
+        return settings_class
+
+    return declare
 
 
 def round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
+
+
+def _check_call(module: Callable[..., Any] | None, kwargs: dict[str, Any], group: str, *arguments: str) -> None:
+    if module is None:
+        if kwargs:
+            raise ValueError(f"{group}kwargs are for {group}module, which is not set")
+        return
+    try:
+        inspect.signature(module).bind(*arguments, **kwargs)
+    except TypeError as error:
+        call = f"module({', '.join(arguments)}, **{group}kwargs)"
+        raise ValueError(f"{group}module is made as {call}, which fails: {error}") from None
 
 
 class Group(BaseModel):
@@ -68,10 +108,27 @@ class Network(Group):
         "tanh", description="After each hidden layer."
     )
     lr: NonNegative = Field(3e-4, description="Learning rate.")
-    optimizer: Literal["adam", "rmsprop", "sgd"] = Field("adam", description="Steps as in `torch.optim`.")
+    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = Field("adam", description="Steps as in `torch.optim`.")
     epsilon: Positive = Field(1e-8, description="Of Adam and RMSprop.")
     anneal_lr: bool = Field(False, description="Lower the rate linearly to 0 over the run.")
     max_grad_norm: Positive | None = Field(None, description="Clip the gradient to this norm.")
+    betas: tuple[BelowOne, BelowOne] = Field((0.9, 0.999), description="Of Adam and AdamW.")
+    weight_decay: NonNegative | None = Field(None, description="By default torch's: 0.01 for `adamw`, else 0.")
+    dropout: BelowOne = Field(0, description="The share of each hidden layer's units that is dropped in learning.")
+    normalization: Literal["layer", "batch"] | None = Field(
+        None, description="Before each activation, or batch renormalisation of the inputs and after each activation."
+    )
+    module: Callable[..., Any] | None = Field(
+        None, description="Your own `torch.nn.Module` in place of the layers: `module(inputs, outputs, **kwargs)`."
+    )
+    kwargs: dict[str, Any] = Field({}, description="Its arguments.")
+
+    @model_validator(mode="after")
+    def _module_is_alone(self) -> Self:
+        _check_call(self.module, self.kwargs, "", "inputs", "outputs")
+        if self.module and (self.dropout or self.normalization):
+            raise ValueError("dropout and normalization are for the built-in layers, so set them to 0 and null")
+        return self
 
 
 class Encoder(Group):
@@ -126,28 +183,33 @@ class AlgorithmSettings(RunSettings):
     @property
     def follows_budget(self) -> bool:
         """Whether anything that is learned depends on `total_steps`. If not, a longer run can continue a shorter."""
-        return any(isinstance(value, Network) and value.anneal_lr for _, value in self)
+        return any(network.anneal_lr for network in self.networks)
 
     @property
     def sequence_length(self) -> int:
-        recurrent = getattr(self, "recurrent", None)
-        return int(recurrent.sequence_length) if recurrent and recurrent.cell else 1
+        return int(self.recurrent.sequence_length) if self.cell else 1  # type: ignore[attr-defined]
+
+    @property
+    def cell(self) -> str | None:
+        return getattr(getattr(self, "recurrent", None), "cell", None)
+
+    @property
+    def networks(self) -> list[Network]:
+        return [value for _, value in self if isinstance(value, Network)]
+
+    @property
+    def has_users_modules(self) -> bool:
+        return bool(self.encoder.module) or any(network.module for network in self.networks)
 
     def memory(self, observation_bytes: int, stack: int) -> int:
         """Roughly the bytes that the stored steps take."""
         raise NotImplementedError
 
     @model_validator(mode="after")
-    def _encoder_takes_its_arguments(self) -> Self:
-        if self.encoder.module is None and self.encoder.kwargs:
-            raise ValueError("encoder.kwargs are for encoder.module, which is not set")
-        if self.encoder.module is not None:
-            try:
-                inspect.signature(self.encoder.module).bind("observation space", **self.encoder.kwargs)
-            except TypeError as error:
-                raise ValueError(
-                    f"encoder.module is made as module(observation_space, **encoder.kwargs), which fails: {error}"
-                ) from None
+    def _modules_fit(self) -> Self:
+        _check_call(self.encoder.module, self.encoder.kwargs, "encoder.", "observation_space")
+        if self.cell and any(network.module for network in self.networks):
+            raise ValueError("a recurrent cell can't lie inside a module of your own. Give that as encoder.module")
         return self
 
 
@@ -156,6 +218,9 @@ class OnPolicyNetwork(Network):
     mini_batches: Count = Field(1, description="Gradient steps per pass.")
 
 
+@built_in("vpg", "A2C")
+@built_in("a2c", "A2C")
+@built_in("iwpg", "IWPG")
 class OnPolicySettings(AlgorithmSettings):
     actor: OnPolicyNetwork = OnPolicyNetwork()
     critic: OnPolicyNetwork = OnPolicyNetwork()
@@ -209,20 +274,22 @@ class OnPolicySettings(AlgorithmSettings):
                     f"{name}.mini_batches is {network.mini_batches}, but an update has only {rows} "
                     f"{'steps' if self.sequence_length == 1 else 'sequences'}. Use fewer mini-batches"
                 )
-        if self.shared_layers and (self.actor.hidden_sizes, self.actor.activation) != (
-            self.critic.hidden_sizes,
-            self.critic.activation,
-        ):
-            raise ValueError("shared_layers needs the same hidden_sizes and activation for actor and critic")
+        if self.shared_layers and (self.actor.module or self.critic.module):
+            raise ValueError("shared_layers can't split a module of your own. Share it as encoder.module")
+        for name in ("hidden_sizes", "activation", "dropout", "normalization") if self.shared_layers else ():
+            if getattr(self.actor, name) != getattr(self.critic, name):
+                raise ValueError(f"shared_layers needs the same {name} for actor and critic")
         return self
 
 
+@built_in("ppo", "PPO")
 class PPOSettings(OnPolicySettings):
     clip_ratio: Positive = Field(0.2, description="How far the probability ratio may leave 1.")
 
 
+@built_in("npg", "NPG")
 class NPGSettings(OnPolicySettings):
-    target_kl: Positive = Field(0.01, description="The size of a step, as a KL divergence.")
+    target_kl: Positive = Field(0.01, description="A step's size, as a KL divergence summed over the actions.")
     cg_iterations: Count = Field(10, description="Of the conjugate gradient method.")
     cg_damping: NonNegative = Field(0.1, description="Added to the diagonal of the Fisher matrix.")
     fisher_stride: Count = Field(1, description="Estimate the Fisher matrix on every n-th step.")
@@ -234,6 +301,7 @@ class NPGSettings(OnPolicySettings):
         return self
 
 
+@built_in("trpo", "TRPO")
 class TRPOSettings(NPGSettings):
     line_search_steps: Count = Field(15, description="Step sizes to try.")
     line_search_decay: Annotated[Number, Field(gt=0, lt=1)] = Field(0.8, description="The factor between them.")
@@ -264,16 +332,19 @@ class ActorCriticSettings(OffPolicySettings):
     policy_delay: Count = Field(1, description="Critic steps per step of the actor and the targets.")
 
 
+@built_in("ddpg", "DDPG", actions=("Box",))
 class DDPGSettings(ActorCriticSettings):
     exploration_std: NonNegative = Field(0.1, description="Of the noise on actions, whose bounds are at -1 and 1.")
 
 
+@built_in("td3", "TD3", actions=("Box",))
 class TD3Settings(DDPGSettings):
     policy_delay: Count = Field(2, description="Critic steps per step of the actor and the targets.")
     target_noise: NonNegative = Field(0.2, description="Deviation of the noise on target actions.")
     target_noise_clip: NonNegative = Field(0.5, description="The limit of that noise.")
 
 
+@built_in("sac", "SAC", actions=("Box",))
 class SACSettings(ActorCriticSettings):
     temperature: Positive = Field(1.0, description="Weight of the entropy at the start.")
     learn_temperature: bool = Field(True, description="Adapt it, with the actor's optimizer.")
@@ -282,6 +353,35 @@ class SACSettings(ActorCriticSettings):
     )
 
 
+@built_in("tqc", "TQC", actions=("Box",))
+class TQCSettings(SACSettings):
+    critics: Count = Field(5, description="How many there are.")
+    quantiles: Count = Field(25, description="Of each critic.")
+    dropped_quantiles: Whole = Field(2, description="Per critic: targets leave out this many of the highest.")
+
+    @model_validator(mode="after")
+    def _some_are_kept(self) -> Self:
+        if self.dropped_quantiles >= self.quantiles:
+            raise ValueError("dropped_quantiles must be fewer than quantiles")
+        return self
+
+
+@built_in("droq", "DroQ", actions=("Box",))
+class DroQSettings(SACSettings):
+    critic: Network = Network(dropout=0.01, normalization="layer")
+    gradient_steps: Count = Field(20, description="Per round.")
+    policy_delay: Count = Field(20, description="Critic steps per step of the actor. Targets move at each.")
+
+
+@built_in("crossq", "CrossQ", actions=("Box",))
+class CrossQSettings(SACSettings):
+    actor: Network = Network(normalization="batch", betas=(0.5, 0.999))
+    critic: Network = Network(normalization="batch", betas=(0.5, 0.999))
+    policy_delay: Count = Field(3, description="Critic steps per step of the actor.")
+    tau: None = Field(None, description="There are no target networks.")  # type: ignore[assignment]
+
+
+@built_in("dqn", "DQN", actions=("Discrete",))
 class DQNSettings(OffPolicySettings):
     final_epsilon: Fraction = Field(0.05, description="The share of random actions, once it has fallen from 1.")
     eval_epsilon: Fraction = Field(0.05, description="The share of random actions under `eval_sample`.")
@@ -317,6 +417,7 @@ class R2D1Recurrence(Recurrence):
     cell: Literal["lstm", "gru"] = Field("lstm", description="The recurrent cell after the hidden layers.")
 
 
+@built_in("r2d1", "R2D1", actions=("Discrete",))
 class R2D1Settings(DQNSettings):
     recurrent: R2D1Recurrence = R2D1Recurrence()
     burn_in: Whole = Field(8, description="Steps that refresh a stored state before the sequence that is learned.")

@@ -1,62 +1,97 @@
-"""Optimizers on a flat vector, without the bookkeeping of `torch.optim`, which costs more than a small step."""
+"""The steps of the `torch.optim` classes of these names, with all state in tensors so that they can be recorded."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from benchsuite.experiment.settings import Network
 from benchsuite.saving.state import Stateful
 
 
 class Optimizer(Stateful, ABC):
-    """The same steps as the `torch.optim` class of that name, after `clip_grad_norm_`."""
+    """Gradients and moments are flat vectors, in the order of `parameters`."""
 
-    def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
-        self.steps = 0
-        self._weights, self._epsilon, self._max_norm = weights, epsilon, max_norm
+    usual_decay = 0.0
 
-    def step(self, gradient: NDArray[np.float32], rate: float) -> None:
-        """It may change `gradient`."""
-        self.steps += 1
-        if self._max_norm is not None and (scale := self._max_norm / (math.sqrt(gradient.dot(gradient)) + 1e-6)) < 1:
-            gradient *= scale
-        self.descend(torch.from_numpy(gradient).to(self._weights.device), rate)
+    def __init__(self, parameters: Sequence[Tensor], settings: Network) -> None:
+        self._parameters = parameters
+        self._settings = settings
+        self._sizes = [parameter.numel() for parameter in parameters]
+        self.steps = parameters[0].new_zeros(len(parameters), requires_grad=False)
+
+    def step(self, gradient: Tensor, rate: Tensor) -> None:
+        """Clip the gradient, and move the parameters that are not frozen."""
+        limit = self._settings.max_grad_norm
+        if limit is not None:
+            norm = gradient.dot(gradient).sqrt()
+            gradient = gradient * (limit / (norm + 1e-6)).clamp(max=1)
+        self.steps.add_(self.steps.new_tensor([parameter.requires_grad for parameter in self._parameters]))
+        start = 0
+        for index, (parameter, size) in enumerate(zip(self._parameters, self._sizes)):
+            place = slice(start, start + size)
+            start += size
+            if parameter.requires_grad:
+                weights = parameter.detach().view(-1)
+                self.move(weights, gradient[place], rate, self.decay_of(parameter), place, self.steps[index])
+
+    def decay_of(self, parameter: Tensor) -> float:
+        if parameter.ndim == 0:  # a temperature or a multiplier, which is no weight
+            return 0.0
+        return self.usual_decay if self._settings.weight_decay is None else self._settings.weight_decay
+
+    def new_moment(self) -> Tensor:
+        return self.steps.new_zeros(sum(self._sizes))
 
     @abstractmethod
-    def descend(self, gradient: Tensor, rate: float) -> None: ...
+    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
+        """One parameter, whose moments lie at `place`."""
+
+
+def _decayed(gradient: Tensor, weights: Tensor, decay: float) -> Tensor:
+    return gradient + decay * weights if decay else gradient
 
 
 class SGD(Optimizer):
-    def descend(self, gradient: Tensor, rate: float) -> None:
-        self._weights.sub_(gradient, alpha=rate)
+    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
+        weights -= rate * _decayed(gradient, weights, decay)
 
 
 class RMSprop(Optimizer):
-    def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
-        super().__init__(weights, epsilon, max_norm)
-        self.square = torch.zeros_like(weights)
+    def __init__(self, parameters: Sequence[Tensor], settings: Network) -> None:
+        super().__init__(parameters, settings)
+        self.square = self.new_moment()
 
-    def descend(self, gradient: Tensor, rate: float) -> None:
-        self.square.lerp_(gradient * gradient, 0.01)
-        self._weights.addcdiv_(gradient, self.square.sqrt().add_(self._epsilon), value=-rate)
+    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
+        gradient = _decayed(gradient, weights, decay)
+        square = self.square[place].lerp_(gradient * gradient, 0.01)
+        weights -= rate * gradient / (square.sqrt() + self._settings.epsilon)
 
 
 class Adam(Optimizer):
     """https://arxiv.org/abs/1412.6980, by the one-pass kernel behind `torch.optim.Adam(fused=True)`."""
 
-    def __init__(self, weights: Tensor, epsilon: float, max_norm: float | None) -> None:
-        super().__init__(weights, epsilon, max_norm)
-        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
-        self._count = weights.new_zeros(())
+    kernel = staticmethod(torch._fused_adam_)
 
-    def descend(self, gradient: Tensor, rate: float) -> None:
-        torch._fused_adam_(
-            [self._weights], [gradient], [self.mean], [self.square], [], [self._count.fill_(self.steps)],
-            lr=rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=self._epsilon, amsgrad=False, maximize=False,
+    def __init__(self, parameters: Sequence[Tensor], settings: Network) -> None:
+        super().__init__(parameters, settings)
+        self.mean = self.new_moment()
+        self.square = self.new_moment()
+
+    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
+        first, second = self._settings.betas
+        self.kernel(
+            [weights], [gradient], [self.mean[place]], [self.square[place]], [], [steps], lr=rate, beta1=first,
+            beta2=second, weight_decay=decay, eps=self._settings.epsilon, amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "rmsprop": RMSprop, "sgd": SGD}
+class AdamW(Adam):
+    """https://arxiv.org/abs/1711.05101."""
+
+    kernel = staticmethod(torch._fused_adamw_)
+    usual_decay = 0.01
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop, "sgd": SGD}

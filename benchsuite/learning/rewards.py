@@ -1,30 +1,41 @@
-"""From the env's rewards to those that are learned from."""
+"""From the env's rewards to those that are learned from: clipped, then shaped by the algorithm, then scaled."""
 
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.learning.advantages import accumulate
-from benchsuite.nn.normalizers import EPSILON, HIGHEST, LOWEST, RunningMoments
+from benchsuite.nn.normalizers import EPSILON, LIMIT, RunningMoments
 from benchsuite.ranks import Ranks
 
 
-class RewardScaler(RunningMoments):
-    """Divides rewards by the running standard deviation of the discounted return."""
+class RewardTransform(RunningMoments):
+    """Its moments are those of the discounted return."""
 
-    def __init__(self, num_envs: int, gamma: float) -> None:
+    def __init__(self, settings: AlgorithmSettings, ranks: Ranks) -> None:
         super().__init__(1)
-        self.returns, self._gamma = np.zeros(num_envs), gamma
+        self.returns = np.zeros(ranks.local_envs)
+        self._settings = settings
+        self._ranks = ranks
+        self._variance = torch.from_numpy(self.variance)
 
-    def observe(self, rewards: NDArray[Any], ended: NDArray[np.bool_], ranks: Ranks) -> None:
-        """Learn from consecutive steps, of shape (steps, envs)."""
-        carried = np.full(rewards.shape, self._gamma)
+    def clipped(self, rewards: NDArray[Any]) -> NDArray[Any]:
+        return np.sign(rewards) if self._settings.clip_rewards else rewards
+
+    def observe(self, rewards: NDArray[Any], ended: NDArray[np.bool_]) -> None:
+        """Learn the scale from consecutive steps, of shape (steps, this rank's envs)."""
+        carried = np.full(rewards.shape, self._settings.gamma)
         carried[1:][ended[:-1]] = 0
         returns = accumulate(rewards, carried, self.returns)
         self.returns = np.where(ended[-1], 0, returns[-1])
-        self.update(returns.ravel(), ranks)
+        self.update(returns.ravel(), self._ranks)
 
-    def __call__(self, rewards: NDArray[Any]) -> NDArray[Any]:
-        scaled: NDArray[Any] = (rewards / np.sqrt(self.variance + EPSILON)).clip(LOWEST, HIGHEST)
-        return scaled
+    def scaled(self, rewards: Tensor) -> Tensor:
+        if not self._settings.scale_rewards:
+            return rewards
+        deviation = (self._variance + EPSILON).sqrt().to(rewards)
+        return (rewards / deviation).clamp(-LIMIT, LIMIT)

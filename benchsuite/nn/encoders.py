@@ -1,8 +1,8 @@
 """From flat observations to features: vectors as they are, images through a CNN, or all through a user's module."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import torch
 from gymnasium import spaces
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from benchsuite.envs.spaces import Leaf, ObservationLayout
 from benchsuite.errors import BadInput
-from benchsuite.nn.extras import Extras
 from benchsuite.nn.layers import Initializer
+from benchsuite.nn.modules import UsersModule, has_spectral_norm
 
 # Channels, kernel and stride. The first is that of Mnih et al. (2015), which needs 36 pixels a side.
 LARGE_IMAGES, SMALL_IMAGES = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), ((16, 3, 1), (32, 3, 2))
@@ -66,34 +66,21 @@ class StandardEncoder(nn.Module):
         return torch.cat([encode(part_of(observations, leaf)) for leaf, encode in zip(self.leaves, self.parts)], 1)
 
 
-class UsersEncoder(nn.Module):
+class UsersEncoder(UsersModule):
     """Hands the module a batch in the observation's own structure, with images scaled to 0 to 1."""
 
-    not_saved = ("extras",)
-
     def __init__(self, layout: ObservationLayout, module: nn.Module) -> None:
-        super().__init__()
-        if not isinstance(module, nn.Module):
-            raise BadInput(f"encoder.module must make a torch.nn.Module, but it made {module!r}.")
-        # Acting and learning must compute the same function, row by row, so dropout and batch statistics are off.
-        self.layout, self.module = layout, module.eval()
-        hooks = [hook for part in module.modules() for hook in part._forward_pre_hooks.values()]
-        if any(type(part).__name__.endswith("SpectralNorm") for part in (*module.modules(), *hooks)):
-            raise BadInput("An encoder runs in evaluation mode, in which spectral normalisation stops working.")
+        super().__init__(module, "encoder.module")
+        self.layout = layout
+        if has_spectral_norm(module):
+            raise BadInput(
+                "An encoder runs in evaluation mode, in which spectral normalisation stops working. "
+                "Use it in actor.module or critic.module."
+            )
 
-    @cached_property
-    def extras(self) -> Extras:
-        return Extras.of(self.module)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "extras"}  # it knows ids
-
-    def get_extra_state(self) -> dict[str, Any]:
-        """Such as random features in a plain attribute, which a policy that is loaded would draw anew."""
-        return self.extras.capture(for_any_start=True)
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.extras.restore(state)
+    def train(self, mode: bool = True) -> Self:
+        """Learning reuses the features from acting, so both must compute the same."""
+        return super().train(False)
 
     def forward(self, observations: Tensor) -> Tensor:
         parts = ((part_of(observations, leaf), leaf.is_image) for leaf in self.layout.leaves)

@@ -1,6 +1,4 @@
-"""Activations, seeded layers and recurrent cells, in elementary operators so that they and their derivatives are
-traced.
-"""
+"""Activations, normalisation, seeded layers and recurrent cells."""
 
 import math
 from collections.abc import Callable
@@ -35,6 +33,43 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "elu": ELU,
     "silu": SiLU,
 }
+
+
+class BatchRenorm(nn.Module):
+    """Batch normalisation that, after a warm-up, corrects towards its running statistics.
+
+    https://arxiv.org/abs/1702.03275, with the constants of CrossQ.
+    """
+
+    WARM_UP = 100_000  # calls in training mode
+    running_mean: Tensor
+    running_variance: Tensor
+    calls: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(size))
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.register_buffer("running_mean", torch.zeros(size))
+        self.register_buffer("running_variance", torch.ones(size))
+        self.register_buffer("calls", torch.zeros((), dtype=torch.long))
+
+    def forward(self, values: Tensor) -> Tensor:
+        running_deviation = (self.running_variance + 1e-3).sqrt()
+        if not self.training:
+            return (values - self.running_mean) * (self.weight / running_deviation) + self.bias
+        mean = values.mean(0)
+        centred = values - mean
+        variance = centred.square().mean(0)
+        deviation = (variance + 1e-3).sqrt()
+
+        is_warm = self.calls >= self.WARM_UP
+        stretch = torch.where(is_warm, (deviation.detach() / running_deviation).clamp(1 / 3, 3), 1)
+        offset = torch.where(is_warm, ((mean.detach() - self.running_mean) / running_deviation).clamp(-5, 5), 0)
+        self.running_mean.lerp_(mean.detach(), 0.01)
+        self.running_variance.lerp_(variance.detach(), 0.01)
+        self.calls.add_(1)
+        return centred * (self.weight * stretch / deviation) + (self.weight * offset + self.bias)
 
 
 class Initializer:
@@ -81,7 +116,8 @@ class Recurrent(nn.Module):
         """
         states = []
         for projected, kept in zip(self.from_input(inputs).unbind(1), (1 - starts).unbind(1)):
-            states.append(state := self.step(projected, state * kept))
+            state = self.step(projected, state * kept)
+            states.append(state)
         return torch.stack(states, 1)
 
     def step(self, projected: Tensor, state: Tensor) -> Tensor:
@@ -90,7 +126,8 @@ class Recurrent(nn.Module):
             admit, keep, candidate, reveal = (projected + self.from_state(output)).split(self.size, 1)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
             return torch.cat([reveal.sigmoid() * cell.tanh(), cell], 1)
-        (gates, new), (own_gates, own) = (part.split(2 * self.size, 1) for part in (projected, self.from_state(state)))
+        gates, new = projected.split(2 * self.size, 1)
+        own_gates, own = self.from_state(state).split(2 * self.size, 1)
         reset, keep = (gates + own_gates).sigmoid().split(self.size, 1)
         proposal: Tensor = (new + reset * own).tanh()
         blended: Tensor = proposal + keep * (state - proposal)

@@ -1,27 +1,24 @@
-"""The one shape of network, and networks' weights as flat vectors."""
+"""The one shape of network."""
 
-import copy
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.errors import BadInput
+from benchsuite.nn.batch import Batch
 from benchsuite.nn.encoders import make_encoder
-from benchsuite.nn.layers import ACTIVATIONS, Initializer, Recurrent
+from benchsuite.nn.layers import ACTIVATIONS, BatchRenorm, Initializer, Recurrent
 from benchsuite.nn.memory import context_size
-from benchsuite.saving.state import Stateful
-
-if TYPE_CHECKING:
-    from benchsuite.learning.batches import Batch
+from benchsuite.nn.modules import UsersModule
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """What a network is built from. `architecture` is plain data, but for a user's encoder class."""
+    """What a network is built from. `architecture` is plain data, but for a user's classes."""
 
     observations: ObservationLayout
     actions: ActionLayout
@@ -30,7 +27,15 @@ class Blueprint:
 
 
 class Network(nn.Module):
-    """An encoder, hidden layers, perhaps a recurrent cell, and a linear head. All but the head may be `shared`'s."""
+    """An encoder, hidden layers, perhaps a recurrent cell, and a linear head. All but the head may be `shared`'s.
+
+    A user's module takes the place of all that follows the encoder.
+    """
+
+    encoder: nn.Module
+    body: nn.Module
+    cell: Recurrent | None
+    width: int  # of what the head reads
 
     def __init__(
         self,
@@ -41,25 +46,34 @@ class Network(nn.Module):
         shared: "Network | None" = None,
     ) -> None:
         super().__init__()
-        architecture, initializer = blueprint.architecture, blueprint.initializer
-        self.encoder: nn.Module
-        self.body: nn.Module
-        self.width: int
-        self.cell: Recurrent | None = None
         if shared:
-            self.encoder, self.body, self.cell, self.width = shared.encoder, shared.body, shared.cell, shared.width
+            self.encoder = shared.encoder
+            self.body = shared.body
+            self.cell = shared.cell
+            self.width = shared.width
         else:
-            self.encoder, features = make_encoder(blueprint.observations, architecture["encoder"], initializer)
-            sizes = [features + takes_actions * blueprint.actions.size, *architecture["hidden_sizes"]]
-            layers = [initializer.linear(*pair) for pair in pairwise(sizes)]
-            self.body = nn.Sequential(
-                *(part for layer in layers for part in (layer, ACTIVATIONS[architecture["activation"]]()))
-            )
-            self.width = sizes[-1]
-            if (memory := architecture.get("recurrent")) and memory["cell"]:
-                inputs = self.width + context_size(blueprint.actions.feature_size, memory["feed_last"]) - 1
-                self.cell, self.width = Recurrent(memory["cell"], inputs, memory["size"], initializer), memory["size"]
-        self.head = initializer.linear(self.width, outputs, head_gain)
+            self._add_layers(blueprint, takes_actions)
+        if blueprint.architecture.get("module"):
+            self.head: nn.Module = _users_head(blueprint, self.width, outputs)
+        else:
+            self.head = blueprint.initializer.linear(self.width, outputs, head_gain)
+        self.eval()
+
+    def _add_layers(self, blueprint: Blueprint, takes_actions: bool) -> None:
+        architecture, initializer = blueprint.architecture, blueprint.initializer
+        self.encoder, self.width = make_encoder(blueprint.observations, architecture["encoder"], initializer)
+        if takes_actions:
+            self.width += blueprint.actions.size
+        self.body = nn.Sequential()
+        if not architecture.get("module"):
+            self.body.extend(_hidden_layers(architecture, self.width, initializer))
+            self.width = [self.width, *architecture["hidden_sizes"]][-1]
+        self.cell = None
+        memory = architecture.get("recurrent")
+        if memory and memory["cell"]:
+            inputs = self.width + context_size(blueprint.actions.feature_size, memory["feed_last"]) - 1
+            self.cell = Recurrent(memory["cell"], inputs, memory["size"], initializer)
+            self.width = memory["size"]
 
     def hidden(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         encoded = self.encoder(observations)
@@ -77,10 +91,8 @@ class Network(nn.Module):
         """
         assert self.cell is not None
         inputs = torch.cat([self.hidden(observations), context[:, 1:]], 1)
-        inputs, starts, state = (
-            part.reshape(len(part) // length, length, -1) for part in (inputs, context[:, :1], state)
-        )
-        states: Tensor = self.cell(inputs, starts, state[:, 0])
+        starts = context[:, :1].unflatten(0, (-1, length))
+        states: Tensor = self.cell(inputs.unflatten(0, (-1, length)), starts, state[::length])
         return states.flatten(0, 1)
 
     def read(self, features: Tensor) -> Tensor:
@@ -88,59 +100,49 @@ class Network(nn.Module):
         outputs: Tensor = self.head(features[:, : self.width] if self.cell else features)
         return outputs
 
-    def features(self, batch: "Batch", state: str = "state", prefix: str = "") -> Tensor:
-        """What `read` takes, for a batch's samples: the hidden layers' outputs, or the cell's states.
-
-        `state` and `prefix` choose among its fields.
-        """
-        observations = getattr(batch, f"{prefix}observations")
+    def features(self, batch: Batch, state: str = "state") -> Tensor:
+        """What `read` takes: the hidden layers' outputs, or the cell's states, which start from the field `state`."""
         if self.cell is None:
-            return self.hidden(observations)
-        return self.states(observations, getattr(batch, f"{prefix}context"), getattr(batch, state), batch.length)
+            return self.hidden(batch.observations)
+        return self.states(batch.observations, batch.context, getattr(batch, state), batch.length)
 
-    def on(self, batch: "Batch", state: str = "state", prefix: str = "") -> Tensor:
-        return self.read(self.features(batch, state, prefix))
+    def on(self, batch: Batch, state: str = "state") -> Tensor:
+        """The outputs at `batch.observations`."""
+        return self.read(self.features(batch, state))
 
-
-class Weights:
-    """The trainable parameters of a network, as views of one flat vector."""
-
-    def __init__(self, parameters: Iterable[Tensor], vector: Tensor) -> None:
-        self.parameters, self.vector = list(parameters), vector
-
-    def gradient(self, scalar: Tensor, create_graph: bool = False) -> list[Tensor]:
-        """The gradient of `scalar`, as flat pieces in the order of `vector`."""
-        pieces = torch.autograd.grad(scalar, self.parameters, create_graph=create_graph, materialize_grads=True)
-        return [piece.reshape(-1) for piece in pieces]
+    def on_next(self, batch: Batch, state: str = "next_state") -> Tensor:
+        """The outputs at `batch.next_observations`, each of which is one step on from its own `state`."""
+        if self.cell is None:
+            return self.read(self.hidden(batch.next_observations))
+        return self.read(self.states(batch.next_observations, batch.next_context, getattr(batch, state)))
 
 
-def flatten(*modules: nn.Module) -> list[Weights]:
-    """Move one or two networks into one vector. Shared layers lie in the middle, so each network is one slice."""
-    groups = [{item: None for item in module.parameters() if item.requires_grad} for module in modules]
-    ordered = sorted(groups[0] | groups[-1], key=lambda parameter: (parameter in groups[-1]) - (parameter in groups[0]))
-    vector = torch.cat([parameter.detach().reshape(-1) for parameter in ordered])
-    for parameter, piece in zip(ordered, vector.split([parameter.numel() for parameter in ordered])):
-        parameter.data = piece.view_as(parameter)
-    first, last = (sum(parameter.numel() for parameter in group) for group in (groups[0], groups[-1]))
-    return [Weights(ordered[: len(groups[0])], vector[:first]), Weights(ordered[-len(groups[-1]) :], vector[-last:])][
-        : len(modules)
-    ]
+def _hidden_layers(architecture: Mapping[str, Any], inputs: int, initializer: Initializer) -> list[nn.Module]:
+    """Dropout and layer normalisation lie where DroQ has them, and batch normalisation where CrossQ has it."""
+    normalization = architecture.get("normalization")
+    layers: list[nn.Module] = [BatchRenorm(inputs)] if normalization == "batch" else []
+    for size in architecture["hidden_sizes"]:
+        layers.append(initializer.linear(inputs, size))
+        if architecture.get("dropout"):
+            layers.append(nn.Dropout(architecture["dropout"]))
+        if normalization == "layer":
+            layers.append(nn.LayerNorm(size))
+        layers.append(ACTIVATIONS[architecture["activation"]]())
+        if normalization == "batch":
+            layers.append(BatchRenorm(size))
+        inputs = size
+    return layers
 
 
-class Target(Stateful):
-    """A copy of a network that trails it."""
-
-    def __init__(self, module: nn.Module, weights: Weights, checked: bool = True) -> None:
-        """If `checked`, it goes by the modules as they are now, since a user's code may have put new tensors in."""
-        self.module: Any = copy.deepcopy(module)
-        self._source, self._vector = weights.vector, flatten(self.module)[0].vector
-        self._followed = module if checked else None
-
-    def follow(self, rate: float) -> None:
-        if self._followed is None:
-            self._vector.lerp_(self._source, rate)
-            return
-        with torch.no_grad():
-            torch._foreach_lerp_(list(self.module.parameters()), list(self._followed.parameters()), rate)
-            for own, followed in zip(self.module.buffers(), self._followed.buffers()):
-                own.copy_(followed)
+def _users_head(blueprint: Blueprint, inputs: int, outputs: int) -> UsersModule:
+    make, kwargs = blueprint.architecture["module"], blueprint.architecture["kwargs"]
+    head = UsersModule(blueprint.initializer.seeded(lambda: make(inputs, outputs, **kwargs)), "A network's module")
+    sample = blueprint.initializer.seeded(lambda: head(torch.zeros(2, inputs)))  # lazy layers get their weights here
+    if not isinstance(sample, Tensor) or sample.shape != (2, outputs):
+        found = f"the shape {tuple(sample.shape)}" if isinstance(sample, Tensor) else f"a {type(sample).__name__}"
+        raise BadInput(
+            f"{type(head.module).__name__} must turn (samples, {inputs}) into (samples, {outputs}), but for 2 samples "
+            f"it gave {found}."
+        )
+    head.get_extra_state()  # this is its start
+    return head

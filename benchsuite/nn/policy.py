@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from benchsuite.compile import Program, aligned, make_program
-from benchsuite.envs.naming import callable_name
+from benchsuite.compile import Compiler, Step
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.envs.statistics import Statistics, install
 from benchsuite.envs.wrappers import Env
@@ -18,14 +18,15 @@ from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS
 from benchsuite.nn.layers import Initializer
 from benchsuite.nn.memory import Memory, context_size
+from benchsuite.nn.modules import described, passed_back
 from benchsuite.nn.networks import Blueprint
 from benchsuite.nn.normalizers import ObservationNormalizer
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
-from benchsuite.runs.secrets import HIDDEN, redacted, secrets_in
 from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
+Maker = Callable[..., torch.nn.Module]
 
 
 class Player:
@@ -48,24 +49,31 @@ class Player:
 
 
 class Policy(Stateful):
-    not_saved = ("_programs",)
+    not_saved = ("_step", "_inputs")
 
-    def __init__(self, blueprint: Blueprint, traced: bool = True, device: str = "cpu", checked: bool = True) -> None:
-        """`checked` is as in `make_program`."""
-        self.observations, self.actions = blueprint.observations, blueprint.actions
-        self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device)
+    def __init__(self, blueprint: Blueprint, compiler: Compiler | None = None, device: str = "cpu") -> None:
+        self.observations = blueprint.observations
+        self.actions = blueprint.actions
+        self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device).eval()
         self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
         self.wrapper_statistics: Statistics = {}
-        self._architecture, self._traced, self._device, self._checked = blueprint.architecture, traced, device, checked
+        self._architecture = blueprint.architecture
+        self._compiler = compiler or Compiler()
+        self._device = device
         self.reset()
 
     @cached_property
-    def _programs(self) -> dict[tuple[int, bool], tuple[Program, list[Array]]]:
+    def _step(self) -> Step:
+        return Step("the policy", self._choose, self._compiler)
+
+    @cached_property
+    def _inputs(self) -> dict[int, "_Inputs"]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy records its own programs, since copies of these would no longer share memory with their inputs."""
-        return {name: value for name, value in vars(self).items() if name not in self.not_saved} | {"_checked": True}
+        state = {name: value for name, value in vars(self).items() if name not in self.not_saved}
+        return state | {"_compiler": Compiler(not self._compiler.runs_eagerly("the policy"))}
 
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """The deterministic action for one observation, as the env gives it.
@@ -103,63 +111,63 @@ class Policy(Stateful):
 
         It moves `memory.state` on, and fills `features` with what the head read.
         """
-        with_features = memory is not None or features is not None
-        if (key := (len(observations), with_features)) not in self._programs:
-            self._programs[key] = self._build(*key, memory)
-        program, inputs = self._programs[key]
-        self.normalizer(observations, inputs[0])
-        inputs[1][...] = noise
-        if not with_features:
-            return program()
+        rows = len(observations)
+        if rows not in self._inputs:
+            self._inputs[rows] = _Inputs(self.observations.zeros(rows), self.actor.noise_size, memory)
+        inputs = self._inputs[rows]
+        inputs.observations[...] = observations
+        inputs.noise[...] = noise
+        if memory is None and features is None:
+            return self._step.array(inputs, False)
         if memory:
-            inputs[2][...], inputs[3][...] = memory.context, memory.state
-        result = program()
+            inputs.context[...] = memory.context
+            inputs.state[...] = memory.state
+        result = self._step.array(inputs, True)
         if memory:
             memory.state[...] = result[:, self.actions.size :]
         if features is not None:
             features[...] = result[:, self.actions.size :]
         return result[:, : self.actions.size]
 
-    def _build(self, rows: int, with_features: bool, memory: Memory | None) -> tuple[Program, list[Array]]:
-        arrays = [aligned(self.observations.zeros(rows)), np.zeros((rows, self.actor.noise_size), np.float32)]
-        arrays += [aligned(memory.context), aligned(memory.state)] if memory else []
-        tensors, network = list(map(torch.from_numpy, arrays)), self.actor.network
-
-        def choose() -> torch.Tensor:
-            observations, noise, *recalled = (tensor.to(self._device) for tensor in tensors)
-            with torch.no_grad():
-                features = (
-                    network.states(observations, recalled[0], recalled[1]) if recalled else network.hidden(observations)
-                )
-                actions = self.actor.choose(network.read(features), noise)
-                return torch.cat([actions.float(), features], 1) if with_features else actions
-
-        return make_program(choose, self._traced, self._checked), arrays
+    @torch.no_grad()
+    def _choose(self, inputs: "_Inputs", with_features: bool) -> Tensor:
+        observations, noise, context, state = (tensor.to(self._device) for tensor in inputs.tensors)
+        observations = self.normalizer(observations)
+        network = self.actor.network
+        features = network.states(observations, context, state) if network.cell else network.hidden(observations)
+        actions = self.actor.choose(network.read(features), noise)
+        return torch.cat([actions.float(), features], 1) if with_features else actions
 
     def export(self) -> dict[str, Any]:
-        """Plain data. Of a user's encoder it has the name, and those arguments that are plain data."""
-        encoder = self._architecture["encoder"]
-        kwargs = {name: value for name, value in encoder["kwargs"].items() if archive.storable(value)}
-        kwargs |= {name: redacted(value, name) for name, value in kwargs.items() if secrets_in(value, name)}
-        encoder = encoder | {"module": encoder["module"] and callable_name(encoder["module"]), "kwargs": kwargs}
+        """Plain data."""
         return {
             "format": FORMAT,
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
-            "architecture": self._architecture | {"encoder": encoder},
+            "architecture": described(self._architecture) | {"encoder": described(self._architecture["encoder"])},
             "state": self.state_dict(),
         }
 
 
+class _Inputs:
+    """Arrays for some rows, and the tensors on the same memory that a program reads."""
+
+    def __init__(self, observations: Array, noise_size: int, memory: Memory | None) -> None:
+        rows = len(observations)
+        sizes = [noise_size, memory.context.shape[1], memory.state.shape[1]] if memory else [noise_size, 0, 0]
+        self.tensors = [torch.tensor(observations), *(torch.zeros(rows, size) for size in sizes)]
+        self.observations, self.noise, self.context, self.state = (tensor.numpy() for tensor in self.tensors)
+
+
 def load_policy(
-    run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None = None, env: Env | None = None
+    run: str | os.PathLike[str], encoder: Maker | None = None, env: Env | None = None, network: Maker | None = None
 ) -> Policy:
     """The final policy of a run folder, or the one in a checkpoint.
 
-    It runs no code from the file, so pass your own `encoder` back. If wrappers normalised its observations, pass the
-    `env` that it will act in, whose wrappers then get the statistics from training, frozen.
+    It runs no code from the file, so pass your own `encoder` and `network` back. If wrappers normalised its
+    observations, pass the `env` that it will act in, whose wrappers then get the statistics from training, frozen.
     """
-    policy = read_policy(run, encoder)
+    policy = read_policy(run, encoder, network)
     if env is not None:
         install(policy.wrapper_statistics, env, is_new=False)
     elif policy.wrapper_statistics:
@@ -170,23 +178,12 @@ def load_policy(
     return policy
 
 
-def read_policy(run: str | os.PathLike[str], encoder: Callable[..., torch.nn.Module] | None) -> Policy:
+def read_policy(run: str | os.PathLike[str], encoder: Maker | None, network: Maker | None = None) -> Policy:
     path = policy_path(run)
     saved = archive.load(path)["policy"]
     check_format(saved, path)
-    architecture = saved["architecture"]
-    if name := architecture["encoder"]["module"]:
-        if encoder is None:
-            raise BadInput(
-                "This policy has your own encoder. Pass it back: "
-                f"load_policy(path, encoder={name}), or use Model.eval()."
-            )
-        architecture["encoder"]["module"] = encoder
-        kwargs = architecture["encoder"]["kwargs"]
-        for key in [key for key, value in kwargs.items() if HIDDEN.search(repr(value))]:
-            if key not in getattr(encoder, "keywords", ()):
-                raise BadInput(f"The file does not hold the encoder's {key}. Pass encoder=partial({name}, {key}=...).")
-            del kwargs[key]
+    architecture = passed_back({"module": None, "kwargs": {}} | saved["architecture"], network, "network")
+    architecture["encoder"] = passed_back(architecture["encoder"], encoder, "encoder")
     layouts = (
         ObservationLayout(build_space(saved["observation_space"])),
         ActionLayout(build_space(saved["action_space"])),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchsuite.algorithms.base import Algorithm, Setup
+from benchsuite.algorithms.base import Algorithm
 from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import install
@@ -22,6 +22,7 @@ from benchsuite.experiment.inputs import content_digest
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
+from benchsuite.learning.context import Setup
 from benchsuite.ranks import Ranks
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
@@ -36,6 +37,7 @@ from benchsuite.training.randomness import same_on_all_ranks, seed_globals
 from benchsuite.training.resuming import RunState
 from benchsuite.training.scoring import Scorer
 from benchsuite.training.snapshots import Snapshots
+from benchsuite.training.weights import other_networks, take_weights
 from benchsuite.training.wrapper_statistics import WrapperStatistics
 
 
@@ -255,7 +257,7 @@ class Trainer:
 
     def weights(self) -> dict[str, Any]:
         """What `load_policy` and `init_from` read."""
-        return {"policy": self.algorithm.policy.export(), "networks": self.algorithm.other_networks()}
+        return {"policy": self.algorithm.policy.export(), "networks": other_networks(self.algorithm)}
 
     def add_notes(self, notes: Iterable[str]) -> None:
         for text in notes:
@@ -281,7 +283,7 @@ class Trainer:
         else:
             self.state.refuse_unsavable()
             if self.start_from:
-                self.algorithm.take_weights(self.start_from["policy"], self.start_from["networks"])
+                take_weights(self.algorithm, self.start_from["policy"], self.start_from["networks"])
             elif self.settings.init_from:
                 raise BadInput(
                     f"{self.settings.init_from}, which init_from names, has changed since compile(). Compile again."

@@ -68,6 +68,7 @@ def play_back(
     settings: RunSettings,
     seed: int,
     encoder: Any,
+    network: Any,
     steps: int | None = None,
     sample: bool = False,
     trajectories: Path | None = None,
@@ -77,7 +78,7 @@ def play_back(
     """A row per episode: `settings.eval_episodes` of them, or as many as `steps` allow."""
     import_registry(registry)
     seed_globals(seed, 0, 0)
-    policy = read_policy(source, encoder)
+    policy = read_policy(source, encoder, network)
     kwargs = merge(
         settings.env_kwargs,
         settings.eval_env_kwargs,

@@ -13,6 +13,7 @@ from benchsuite.runs.directory import RunDirectory
 from benchsuite.saving.holdings import Surroundings
 from benchsuite.training.checkpoints import Checkpoints
 from benchsuite.training.hooks import Hooks
+from benchsuite.training.migrations import upgraded_segment
 from benchsuite.training.users_state import AlgorithmState, refuse_unsaved
 
 
@@ -23,7 +24,7 @@ class RunState:
         self.algorithm, self.envs, self.hooks, self.run = algorithm, envs, hooks, run
         self.ranks = algorithm.ranks
         self.algorithm_state = AlgorithmState(algorithm)
-        self.needs_proof = bool(algorithm.scrutiny or envs.states)
+        self.needs_proof = algorithm.compiler.checked or bool(envs.states)
         """The tests show that built-in algorithms on stock envs resume exactly. Other runs must repeat an epoch."""
         self.expected: int | None = None
         self.objections: list[str] | None = None
@@ -60,7 +61,7 @@ class RunState:
         if checkpoint["stop_reason"]:
             return
         for segment in checkpoints.segments(checkpoint["epoch"], self.ranks.rank):
-            self.algorithm.load_segment(segment)
+            self.algorithm.load_segment(upgraded_segment(segment, self.algorithm))
         restarted, lost_by_envs = self.envs.load_state_dict(state["envs"])
         self.algorithm.forget_episodes(restarted)
         lost += lost_by_envs + [f"{name}, which is kept outside its object" for name in checkpoint.get("outside", ())]

@@ -11,6 +11,7 @@ from benchsuite.nn.extras import Extras
 from benchsuite.saving.holdings import Holdings
 from benchsuite.saving.holdings.kinds import PLAIN
 from benchsuite.saving.state import built_in_attributes, is_built_in, restore_values, save_values
+from benchsuite.training.migrations import upgraded_state
 
 
 def refuse_unsaved(reasons: list[str]) -> None:
@@ -66,7 +67,7 @@ class AlgorithmState:
         self.algorithm = algorithm
         self.own: UsersState | None = None
         self.modules = Extras({}, {})
-        if algorithm.scrutiny:
+        if algorithm.compiler.checked:
             built_in = built_in_attributes(type(algorithm))
             seen = {id(algorithm)}
             held = {name: value for name, value in vars(algorithm).items() if name in built_in}
@@ -86,11 +87,12 @@ class AlgorithmState:
 
     def restore(self, state: dict[str, Any]) -> list[str]:
         """Returns what is lost."""
-        Algorithm.load_state_dict(self.algorithm, state["algorithm"])
+        built_in = upgraded_state(state["algorithm"], self.algorithm)
+        Algorithm.load_state_dict(self.algorithm, built_in)
         if self.own is None:
             return []
         if "own" not in state:
-            self.own.restore_public(state["algorithm"])
+            self.own.restore_public(built_in)
             return []
         return self.own.restore(state["own"]) + self.modules.restore(state["modules"])
 

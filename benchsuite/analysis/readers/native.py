@@ -8,21 +8,13 @@ from typing import Any
 from pydantic_core import from_json
 
 from benchsuite.analysis.run import Run
+from benchsuite.experiment.later_settings import completed
 from benchsuite.experiment.trees import dotted
 from benchsuite.runs.directory import RunDirectory, check_format
 
 CHUNK = 32_768  # bytes
 SETTINGS_START = b'\n "settings": {\n'  # as `write_json` indents them
 SETTINGS_END = b"\n }"
-# A setting of the same class, the later setting, and the value that earlier runs had in effect.
-LATER_SETTINGS: tuple[tuple[str, str, Any], ...] = (
-    ("eval_env_kwargs", "wrappers", []),
-    ("eval_every", "eval_sample", False),
-    ("init_from", "init_critics", True),
-    ("advantage", "critic_targets", "estimator"),
-    ("line_search_steps", "kl_tolerance", 1.0),
-    ("final_epsilon", "eval_epsilon", 0.05),
-)
 
 
 class Reader:
@@ -64,18 +56,10 @@ class Reader:
         if "format" not in config or "hash" not in config:
             return None
         check_format(config, folder)
-        config["settings"] = known or _completed(dotted(config["settings"]))
+        config["settings"] = known or completed(dotted(config["settings"]), config["alg"])
         if settings:
             self._settings[settings] = config["settings"]
         return config
-
-
-def _completed(settings: dict[str, Any]) -> dict[str, Any]:
-    """With the settings that came after the run was made, so that it differs from a new run in none of them."""
-    if "keep_checkpoints" not in settings:  # a training function's
-        return settings
-    later = {name: value for sibling, name, value in LATER_SETTINGS if sibling in settings and name not in settings}
-    return settings | later
 
 
 def _content(path: str) -> bytes:

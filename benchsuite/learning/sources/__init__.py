@@ -1,0 +1,1 @@
+"""Where batches come from. A source gives every rank the same batch, whichever rank took its steps."""

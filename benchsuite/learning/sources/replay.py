@@ -1,0 +1,150 @@
+"""Batches from the replay buffers of all ranks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from benchsuite.compile import live
+from benchsuite.envs.vector import Transition
+from benchsuite.errors import BadInput
+from benchsuite.learning.context import Context
+from benchsuite.learning.rewards import RewardTransform
+from benchsuite.learning.sharing import summed
+from benchsuite.learning.sources.ring import Ring
+from benchsuite.nn.normalizers import ObservationNormalizer
+from benchsuite.saving.state import Stateful
+
+Array = NDArray[Any]
+Fields = dict[str, Tensor]
+
+
+class Replay(Stateful):
+    """Uniform batches, which are the same however envs are spread over ranks.
+
+    For a recurrent network a drawn step starts a stretch: the burn-in, the sequence to learn, and its last targets.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        normalizer: ObservationNormalizer,
+        rewards: RewardTransform,
+        info_fields: Sequence[str],
+    ) -> None:
+        setup = context.setup
+        settings, layout, ranks = setup.settings, setup.observations, setup.ranks
+        self._context = context
+        self._settings = settings
+        self._ranks = ranks
+        self._normalizer = normalizer
+        self._rewards = rewards
+        self._info_fields = info_fields
+        self._is_recurrent = bool(settings.cell)
+        self._burn_in = getattr(settings, "burn_in", 0)
+        span = self._burn_in + settings.sequence_length + settings.n_step - 1
+        capacity = -(-min(settings.buffer_size, settings.epochs * settings.epoch_steps) // ranks.num_envs)
+        self.ring = Ring(capacity, ranks.local_envs, layout.image_columns, setup.actions.size, layout.stack, span)
+        self.batch = context.table(settings.batch_size, settings.sequence_length)
+        self.stretches = context.table(settings.batch_size, span)
+        self._fractions = np.zeros(settings.batch_size)
+        self._noise: dict[str, Array] = {}
+        self._sampleable = np.zeros(2, np.int64)  # the first step, and how many there are
+
+    def add(self, observations: Array, actions: Array, rewards: Array, transition: Transition, **extras: Array) -> None:
+        """`rewards` are clipped and shaped."""
+        self.ring.add(observations, actions, rewards, transition, **extras)
+
+    def add_noise(self, *names: str) -> None:
+        """Give the batch fields of standard normal noise, in the shape of its actions."""
+        for name in names:
+            self._noise[name] = np.zeros((len(self.batch), self._context.setup.actions.size), np.float32)
+
+    def draw(self, generator: np.random.Generator) -> None:
+        """The random numbers of the next `sample`. All ranks draw the same."""
+        generator.random(out=self._fractions)
+        for noise in self._noise.values():
+            generator.standard_normal(dtype=np.float32, out=noise)
+        self._note_sampleable()
+
+    def _note_sampleable(self) -> None:
+        sampleable = self.ring.sampleable()
+        self._sampleable[0] = sampleable.start
+        self._sampleable[1] = len(sampleable)
+
+    def pick(self) -> tuple[Tensor, Tensor]:
+        """The step and global env of each row."""
+        first, count = live(self._sampleable)
+        envs = self._ranks.num_envs
+        places = (live(self._fractions) * (count * envs)).long()
+        return first + places // envs, places % envs
+
+    def sample(self) -> None:
+        """Fill `batch`."""
+        self.load(*self.pick())
+
+    def load(self, steps: Tensor, envs: Tensor) -> None:
+        length = self.batch.length
+        fields = self._read(*_along(steps + self._burn_in, envs, length), self.read_transitions)
+        if self._is_recurrent:
+            firsts = torch.arange(len(steps)) * self.stretches.length + self._burn_in
+            samples, _ = _along(firsts, envs, length)
+            fields["last_steps"] = samples + fields["last_steps"]  # as samples of `stretches`
+            self.stretches.fill(**self._read(*_along(steps, envs, self.stretches.length), self.read_inputs))
+        fields["rewards"] = self._rewards.scaled(fields["rewards"])
+        self.batch.fill(**fields, **{name: live(noise) for name, noise in self._noise.items()})
+
+    def _read(self, steps: Tensor, envs: Tensor, read: Callable[[Tensor, Tensor], Fields]) -> Fields:
+        """Each rank reads its own envs' rows."""
+        ranks = self._ranks
+        if ranks.size == 1:
+            fields = read(steps, envs)
+        else:
+            fields = self.joined(read(steps, envs % ranks.local_envs), envs // ranks.local_envs == ranks.rank)
+        return self._normalizer.of_fields(fields)
+
+    def joined(self, fields: Fields, is_own: Tensor) -> Fields:
+        """Each row from the rank that owns it, in one message per type."""
+        joined: Fields = {}
+        for dtype in dict.fromkeys(values.dtype for values in fields.values()):
+            alike = {name: values.reshape(len(values), -1) for name, values in fields.items() if values.dtype == dtype}
+            message = torch.cat(list(alike.values()), 1).masked_fill(~is_own[:, None], 0)
+            pieces = summed(message, self._ranks).split([values.shape[1] for values in alike.values()], 1)
+            joined |= {name: piece.reshape(fields[name].shape).clone() for name, piece in zip(alike, pieces)}
+        return joined
+
+    def read_transitions(self, steps: Tensor, envs: Tensor) -> Fields:
+        ring = self.ring
+        places = ring.places(steps, envs)
+        outcomes = ring.outcomes(steps, envs, self._settings.gamma, self._settings.n_step)
+        fields = {
+            "observations": ring.observations(steps, envs),
+            "actions": ring.get("actions", places),
+            "rewards": outcomes.rewards,
+            "discounts": outcomes.discounts,
+            "next_observations": outcomes.observations,
+        }
+        if self._is_recurrent:
+            fields["last_steps"] = outcomes.last_steps - steps
+            fields["context"] = ring.get("context", places)
+            fields["next_context"] = ring.get("next_context", ring.places(outcomes.last_steps, envs))
+        return fields | {name: ring.get(name, places) for name in self._info_fields}
+
+    def reprioritize(self, errors: Tensor) -> None:
+        raise BadInput("Only a replay with the setting `prioritized` has priorities.")
+
+    def read_inputs(self, steps: Tensor, envs: Tensor) -> Fields:
+        """What a recurrent network needs to go through a stretch."""
+        places = self.ring.places(steps, envs)
+        stored = {name: self.ring.get(name, places) for name in ("context", "state")}
+        return {"observations": self.ring.observations(steps, envs), **stored}
+
+
+def _along(steps: Tensor, envs: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """Each step, followed by the next ones of its env."""
+    if length == 1:
+        return steps, envs
+    return (steps[:, None] + torch.arange(length)).flatten(), envs[:, None].expand(-1, length).flatten()
