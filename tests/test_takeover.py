@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from support import TINY, fit_here, record, run_on_ranks, status, two_cores
@@ -271,6 +272,37 @@ class Echo(Callback):
 )
 def test_training_that_saw_an_evaluation_is_repeated(trained_after, alg, options, trained):
     assert trained_after(alg, Match, {"eval_episodes": 5}, **options) == trained
+
+
+class Centred(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.mean = np.zeros(2, np.float32)
+
+    def observation(self, observation):
+        self.mean = self.mean + (observation - self.mean) / 8
+        return observation - self.mean
+
+
+def test_what_wrappers_have_learned_is_carried_on(trained_after):
+    options = {"wrappers": ["NormalizeObservation", Centred]}
+    assert trained_after("ppo", Match, LONGER, **options) == CONTINUED
+    assert trained_after("ppo", Match, {"eval_episodes": 3}, **options) == []
+
+
+def test_state_that_no_checkpoint_holds_rules_both_out(epochs):
+    class Ageing(Match):
+        age = 0
+
+        def step(self, action):
+            Ageing.age += 1
+            observation, _, *rest = super().step(action)
+            return observation, Ageing.age, *rest
+
+    for changes in ({}, {"eval_episodes": 3}, LONGER):
+        Ageing.age = 0  # as in a new worker
+        train("ppo", Ageing, **changes)
+    assert epochs == [1, 2, 1, 2, *AFRESH]
 
 
 @two_cores
