@@ -149,7 +149,7 @@ def run(
             difference = config.difference(model.tasks[0].variant)
             if difference:
                 print(f"Warning: {difference}", file=sys.stderr)
-    return execute(model.tasks, model.num_cores, dry_run, detach)
+    return execute(model.tasks, model.num_cores, dry_run, detach, model.in_process)
 
 
 for command in (reading.status, reading.compare, reading.plot, reading.table, report.report):
