@@ -9,7 +9,8 @@ from toys import Crash, Match
 
 from benchsuite import BadInput, RunsFailed, load_results
 
-SHORT = {"total_steps": 64, "actor": {"passes": 1}, "critic": {"passes": 1}}
+QUICK = {"passes": 1, "mini_batches": 2}
+SHORT = {"total_steps": 64, "actor": QUICK, "critic": QUICK, "traced": False, "tensorboard": False}
 
 
 def train(folder, seeds, **options):

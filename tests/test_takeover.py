@@ -11,6 +11,7 @@ from toys import Crash, Match, Unrepeatable
 
 from benchsuite import Callback, Model, RunsFailed
 from benchsuite.algorithms import PPO
+from benchsuite.learning.exploration import falling_epsilon
 from benchsuite.runs import archive
 from benchsuite.training import legacy, loop
 from benchsuite.worklist import announce
@@ -25,7 +26,11 @@ SETTINGS = {
 
 
 def options_for(alg, **options):
-    return {"total_steps": 128, "tensorboard": False} | SETTINGS[alg if isinstance(alg, str) else "ppo"] | options
+    return (
+        {"total_steps": 128, "tensorboard": False, "traced": False}
+        | SETTINGS[alg if isinstance(alg, str) else "ppo"]
+        | options
+    )
 
 
 def train(alg, env, folder="runs", **options):
@@ -102,9 +107,9 @@ def epochs_done(algorithm):
 @pytest.mark.parametrize(
     ("alg", "env", "options"),
     [
-        ("ppo", "CartPole-v1", {}),
+        ("ppo", "CartPole-v1", {"traced": True}),
         ("ppo", "CartPole-v1", {"eval_every": 1, "normalize_observations": True}),
-        ("sac", "Pendulum-v1", {"max_episode_steps": 10}),
+        ("sac", "Pendulum-v1", {"max_episode_steps": 10, "traced": True}),
         ("sac", "Pendulum-v1", {"max_episode_steps": 10, "buffer_size": 40, "keep_checkpoints": 1, "n_step": 2}),
         (Doubled, Match, {"callbacks": Tally()}),
     ],
@@ -170,6 +175,8 @@ class Diary(Callback):
         ("ppo", {"callbacks": Diary()}),
         (logging(lambda self: self.progress), {}),
         (logging(lambda self: self.settings.epochs), {}),
+        (logging(lambda self: float(self.schedule(0, 1))), {}),
+        (logging(lambda self: len([falling_epsilon])), {}),
         (logging(lambda self: getattr(self.settings, "_".join(["total", "steps"]))), {}),
         (logging(lambda self: sum(map(ord, str(self.settings)))), {}),
     ],

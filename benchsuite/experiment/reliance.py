@@ -17,9 +17,10 @@ from benchsuite.experiment.fingerprint import Fingerprint
 from benchsuite.experiment.settings import Network
 from benchsuite.experiment.variant import EVALUATION, Variant
 
-# The size of a replay buffer depends on the budget too.
+LEARNING = "benchsuite.learning"  # whose parts may follow the budget, where a user's code uses them directly
 BUDGET_WORDS = re.compile(
-    r"total_steps|^(segment_)?epochs$|progress|(?i:schedule)|budget|anneal|capacity|kept_steps|nbytes"
+    rf"total_steps|^(segment_)?epochs$|progress|(?i:schedule)|budget|anneal|{LEARNING}\."
+    r"|capacity|kept_steps|nbytes"  # the size of a replay buffer depends on the budget too
 )
 EVALUATION_WORDS = re.compile("|".join(EVALUATION))
 LOOK_UPS = re.compile(
@@ -35,8 +36,19 @@ ENV_SETTINGS = ("env_kwargs", "eval_env_kwargs", "wrappers")  # an env is never 
 
 def may_read_budget(variant: Variant, callbacks: Iterable[Callback]) -> bool:
     fingerprint = _reach_of(variant, callbacks)
-    anneals = any(isinstance(value, Network) and value.anneal_lr for value in fingerprint.reached)
-    return anneals or _may_read(fingerprint, BUDGET_WORDS, variant)
+    return any(map(_may_follow_budget, fingerprint.reached)) or _may_read(fingerprint, BUDGET_WORDS, variant)
+
+
+def _may_follow_budget(value: object) -> bool:
+    if isinstance(value, types.ModuleType):
+        return value.__name__.startswith(LEARNING)
+    if isinstance(value, type | types.FunctionType) and str(value.__module__).startswith(LEARNING):
+        members = (
+            [item for kind in value.__mro__ for item in vars(kind).values()] if isinstance(value, type) else [value]
+        )
+        codes = [member.__code__ for member in members if isinstance(member, types.FunctionType)]
+        return any(BUDGET_WORDS.search(word) for code in codes for word in _words(code))
+    return isinstance(value, Network) and value.anneal_lr
 
 
 def may_read_evaluation_settings(variant: Variant, callbacks: Iterable[Callback]) -> bool:
