@@ -375,6 +375,8 @@ def test_searching(right):
         lambda x: x * np.asarray(x).sum(),
         lambda x: x.tensor_split(x[:1].long())[0],
         lambda x: x.unsqueeze_(0),
+        lambda x: torch.default_generator.manual_seed(1) and x,
+        lambda x: torch.default_generator.manual_seed(1) and x + torch.rand(3),
     ],
 )
 def test_what_a_graph_would_freeze_is_refused_and_leaves_no_trace(function):
@@ -390,7 +392,7 @@ def test_what_is_made_outside_is_live_and_may_be_recorded_itself():
     def function():
         with outside():
             assert not is_recording()
-            made.append(torch.ones(2))
+            made.append(torch.rand(2).fill_(1))
             replay(record(lambda: made[0].mul_(3)))()
             with pytest.raises(Untraceable):
                 record(made[0].tolist)

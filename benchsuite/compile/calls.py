@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.compile.graph import Array, Step, name_of
+from benchsuite.compile.internals import bound
 from benchsuite.compile.kernels.maps import FROM_C_LIBRARY, MAPS
 from benchsuite.compile.recording import Operation, Window, leaves
 
@@ -49,22 +50,29 @@ def python_call(step: Step) -> Callable[[], object]:
         return partial(operation.arguments["function"], *map(as_numpy, step.inputs))
     tensors, outputs = map(_as_tensor, step.inputs), map(_as_tensor, step.outputs)
     arguments = {name: _with_tensors(value, tensors) for name, value in operation.arguments.items()}
-    call = partial(operation.operator, **arguments)
+    call = bound(operation.operator, arguments)
     targets = [next(outputs) if window else None for window in operation.results]
     if all(target is None for target in targets):
         return call
-    written = [id(tensor) for tensor in leaves([arguments[name] for name in arguments]) if isinstance(tensor, Tensor)]
+    if len(targets) == 1 and not operation.written:
+        return lambda: _keep(operation, targets[0], call())
+    given = {id(tensor) for tensor in leaves(list(arguments.values())) if isinstance(tensor, Tensor)}
 
     def call_and_keep() -> None:
         with torch.set_grad_enabled(operation.has_gradients):
-            results = [result for result in leaves(call()) if id(result) not in written]
+            results = [result for result in leaves(call()) if id(result) not in given]
         for target, result in zip(targets, results, strict=True):
-            if target is not None:
-                if result.shape != target.shape:
-                    raise RuntimeError(f"the shape of the result of {operation.name} has changed since it was recorded")
-                target.copy_(result)
+            _keep(operation, target, result)
 
     return call_and_keep
+
+
+def _keep(operation: Operation, target: Tensor | None, result: Any) -> None:
+    if target is not None:
+        result = result[0] if isinstance(result, list) else result
+        if result.shape != target.shape:
+            raise RuntimeError(f"the shape of the result of {operation.name} has changed since it was recorded")
+        target.copy_(result)
 
 
 def _with_tensors(value: Any, tensors: Iterator[Tensor]) -> Any:

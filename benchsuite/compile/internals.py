@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -40,6 +40,14 @@ def signature(operator: Operator) -> Signature:
         returns_tensors=all("Tensor" in str(item.type) for item in schema.returns),
         is_aten=operator.namespace == "aten",
     )
+
+
+def bound(operator: Operator, arguments: dict[str, Any]) -> Callable[[], Any]:
+    """The cheapest way to call it."""
+    parameters = operator._schema.arguments
+    positional = [arguments[item.name] for item in parameters if not item.kwarg_only]
+    named = [item for item in parameters if item.kwarg_only and arguments[item.name] is not item.default_value]
+    return partial(operator._op, *positional, **{item.name: arguments[item.name] for item in named})
 
 
 def identity(thing: Tensor | torch.UntypedStorage) -> int:

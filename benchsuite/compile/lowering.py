@@ -22,7 +22,9 @@ def lower(recording: Recording) -> Graph:
         lowering.add(operation)
     if recording.result and recording.result.block in lowering.rearranged:
         lowering.settle(recording.result.block)
-    lowering.graph.result = lowering.bind(recording.result)
+    result = lowering.bind(recording.result)
+    is_constant = result and result.size and result.block.memory is not None and not result.block.is_live
+    lowering.graph.result = result.clone() if is_constant else result  # the caller may change it
     return lowering.graph
 
 

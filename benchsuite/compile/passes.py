@@ -53,7 +53,7 @@ def drop_repeats(graph: Graph) -> None:
                     continue
         for array in step.outputs:
             versions[array.block] += 1
-        if step.name == "host":  # it may change any live tensor
+        if step.is_effect:  # it may change any live tensor
             known.clear()
         kept.append(step)
     graph.steps = kept
@@ -72,7 +72,7 @@ def drop_copies(graph: Graph) -> None:
     if graph.result:  # the caller may change it
         accesses[graph.result.block].append((len(graph.steps), 0, graph.result.block.size, True))
     # Python may use any live tensor there.
-    barriers = [index for index, step in enumerate(graph.steps) if step.name == "host"]
+    barriers = [index for index, step in enumerate(graph.steps) if step.is_effect]
     homes: dict[Block, tuple[Block, int]] = {}
 
     def can_share(temporary: Array, other: Array, copy: int) -> bool:

@@ -1,6 +1,7 @@
 """Turn a recording into a program: tables of instructions, with calls of Python between them where there must be."""
 
 import ctypes
+import threading
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
@@ -40,6 +41,7 @@ class Program:
         self.steps = graph.steps
         self._live = recording.live  # which must outlive the addresses in the tables
         self._result: Any = graph.result and as_numpy(graph.result)
+        self._lock = threading.Lock()  # a second thread would meet addresses and indices in mid-change
         self._parts: list[Callable[[], object]] = []
         self._whole: Callable[[int], None] = self._run_parts
         for is_python, group in groupby(graph.steps, needs_python):
@@ -58,7 +60,8 @@ class Program:
 
     def __call__(self, times: int = 1) -> NDArray[Any]:
         """If the function returned None, so does this."""
-        self._whole(times)
+        with self._lock:
+            self._whole(times)
         return self._result  # type: ignore[no-any-return]
 
     def __reduce__(self) -> Any:

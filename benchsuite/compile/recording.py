@@ -5,6 +5,7 @@ a block that no operator produced (weights, a batch, a learning rate) is an inpu
 """
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -95,7 +96,12 @@ class _Recorder(DispatchMode):
         self.blocks: dict[int, int] = {}  # by the identity of a storage
         self.live: set[int] = set()
         self.views: dict[int, Tensor] = {}  # made by the function
-        self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, torch.get_rng_state())]
+        self.generator_state = torch.get_rng_state()  # where the recorded draws have left it
+        self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, self.generator_state)]
+
+    def check_generator(self) -> None:
+        if not torch.equal(torch.get_rng_state(), self.generator_state):
+            raise Untraceable("it seeds torch's generator")
 
     def window(self, tensor: Tensor, produced: bool = False) -> Window:
         if not is_plain(tensor):
@@ -161,7 +167,12 @@ class _Recorder(DispatchMode):
             self.undo.append(partial(generator.set_state, generator.get_state()))
 
         before = [self.window(target) for target in targets]
+        draws = torch.Tag.nondeterministic_seeded in operator.tags or not about.is_aten
+        if draws:
+            self.check_generator()
         result = run()
+        if draws:
+            self.generator_state = torch.get_rng_state()
         written = [self.window(target) for target in targets]  # an `out` may have been resized
         if any(old != new and old.block in self.live for old, new in zip(before, written)):
             raise Untraceable(f"it changes the shape of a lasting tensor ({about.name})")
@@ -169,7 +180,7 @@ class _Recorder(DispatchMode):
         fresh = [item for item in leaves(result) if not any(item is target for target in targets)]
         results = [None if item is None else self.window(item, produced=True) for item in fresh]
         is_check = not written and not any(results)
-        is_effect = torch.Tag.nondeterministic_seeded in operator.tags or is_check or not about.is_aten
+        is_effect = draws or is_check
         name = about.name if about.is_aten else str(operator)
         self.operations.append(
             Operation(name, arguments, results, written, operator, is_effect, torch.is_grad_enabled())
@@ -230,34 +241,41 @@ class _NoEscapes(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-_recorders: list[_Recorder | None] = [None]  # the last one is at work
+class _Current(threading.local):
+    recorder: _Recorder | None = None
+
+
+_current = _Current()
 
 
 def is_recording() -> bool:
-    return _recorders[-1] is not None
+    return _current.recorder is not None
 
 
 class outside:
     """Nothing within it is recorded, so tensors that are made there are live inputs."""
 
     def __enter__(self) -> None:
-        self.resume = None
-        if is_recording():
+        self.recorder = _current.recorder
+        if self.recorder is not None:
             self.tracer = sys.gettrace()
             sys.settrace(None)
             self.resume = suspend_modes()
-            _recorders.append(None)
+            _current.recorder = None
+            self.generator_state = torch.get_rng_state()
 
     def __exit__(self, *exception: object) -> None:
-        if self.resume:
-            _recorders.pop()
+        if self.recorder is not None:
+            if torch.equal(self.generator_state, self.recorder.generator_state):  # draws within are no seeding
+                self.recorder.generator_state = torch.get_rng_state()
+            _current.recorder = self.recorder
             self.resume()
             sys.settrace(self.tracer)
 
 
 def host(function: Callable[..., object], *tensors: Tensor) -> None:
     """Call `function` on NumPy views of the tensors, which it may change. A recording leaves that to its program."""
-    recorder = _recorders[-1]
+    recorder = _current.recorder
     if recorder is None:
         function(*(tensor.detach().numpy() for tensor in tensors))
         return
@@ -270,13 +288,13 @@ def host(function: Callable[..., object], *tensors: Tensor) -> None:
 def record(function: Callable[[], Tensor | None]) -> Recording:
     """Run `function` once and return what it did. What it did to existing tensors and to generators is undone."""
     with outside():
-        recorder = _Recorder()
-        _recorders.append(recorder)
+        recorder = _current.recorder = _Recorder()
         try:
             with _NoEscapes(), recorder:
                 result = function()
+            recorder.check_generator()
         finally:
-            _recorders.pop()
+            _current.recorder = None
             for undo in reversed(recorder.undo):
                 undo()
         window = None if result is None else recorder.window(result)

@@ -140,6 +140,4 @@ def _keeps_rows_apart(step: Step, axes: list[int | None]) -> bool:
     if step.name in ALONG:
         along = [dim % ndim for dim in leaves(operation.arguments[ALONG[step.name]])]
         return bool(along) and axis not in along
-    if step.name == "constant_pad_nd":
-        return axis < ndim - len(operation.arguments["pad"]) // 2
     return step.name in BATCHED and axis == 0 and ndim > 2

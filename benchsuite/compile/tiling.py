@@ -38,7 +38,8 @@ class Axes:
         if step.details.adds and column[1][OUT] != step.dtype.itemsize:  # it can take no detour
             others, column = [*others, column], (1, [0] * len(arrays))
         inner = merged(arrays, range(len(outer), out.ndim))
-        repeats, row_loops = merged(arrays, batch), merged(arrays, rows)
+        repeats = merged(arrays, batch)
+        row_loops = merged(arrays, sorted(rows, key=lambda axis: -left.strides[axis]))  # a tile's rows lie close
         if others and math.prod(size for size, _ in row_loops[1:]) >= MANY_ROWS:
             repeats.append(row_loops.pop(0))  # then its part of the operands is still in the cache for the others
         return cls(repeats + others, row_loops, column, inner)
@@ -72,12 +73,13 @@ def _cycles(step: Step) -> float:
         if not suits or step.details != Finish():
             return math.inf
         vectors, singles = math.ceil(inner * size / 32), columns % (32 // size)
-        return repeats * (20 + rows * (columns * (0.7 * vectors + 3) + singles * (vectors + 4)))
+        loading = 0.7 if inner * size <= 2**11 else 1.2  # beyond that, the first cache is too small
+        return repeats * (20 + rows * (columns * (loading * vectors + 3) + singles * (vectors + 4)))
     vectors = math.ceil(columns * size / VECTOR)
     is_full = columns * size >= PANEL
     packing = 1 if is_full and axes.column[1][RIGHT] == size else 3 if is_full and inner >= 8 else 10
     detour = 0 if axes.writes_vectors(size) else 1.5 * rows * columns
-    multiplying = vectors * (inner * max(rows, 4) * (0.5 if is_full else 1) + rows * (2 if is_full else 20))
+    multiplying = vectors * (inner * max(rows, 4) * (0.5 if is_full else 0.8) + rows * (2 if is_full else 20))
     return repeats * (60 + multiplying + vectors * inner * packing + detour)
 
 

@@ -65,14 +65,17 @@ def reduce(name: str, kind: Kind, words: Words) -> None:
     lowest = 0 if size == 1 else -highest - 1
     neutral = {"amax": lowest, "amin": highest, "prod": 1}.get(name, 0)
 
+    def fold_run(first: Address, step: Value | int, start: Value | int, stop: Value, width: int) -> Value:
+        total = Variable(constant(neutral, kind, width))
+        for index in loop(stop, start):
+            term = (first + index * step).load(kind, width)
+            total.value = combine(total.value, term * term if name == "sum_of_squares" else term)
+        return total.value
+
     def fold(first: Address, step: Value | int, terms: Value, width: int) -> Value:
         total = Variable(constant(neutral, kind, width))
         for start in loop(terms, step=RUN):
-            part = Variable(constant(neutral, kind, width))
-            for index in loop(at_most(start + RUN, terms), start):
-                term = (first + index * step).load(kind, width)
-                part.value = combine(part.value, term * term if name == "sum_of_squares" else term)
-            total.value = combine(total.value, part.value)
+            total.value = combine(total.value, fold_run(first, step, start, at_most(start + RUN, terms), width))
         return total.value
 
     for is_dense_line in either(source.along.equals(size) & (length >= lanes)):
@@ -91,6 +94,9 @@ def reduce(name: str, kind: Kind, words: Words) -> None:
             with when(source.between.equals(size) & out.between.equals(size)):
                 for line, width in strips(count, (8 * lanes, 2 * lanes, lanes), finished):
                     out.at(line).store(fold(source.at(line), source.along, length, width))
+            with when(length <= RUN):
+                for line, _ in strips(count, (1,), finished):
+                    out.at(line).store(fold_run(source.at(line), source.along, 0, length, 1))
             for line in loop(count, finished.value):
                 out.at(line).store(fold(source.at(line), source.along, length, 1))
 

@@ -118,6 +118,10 @@ def adam(weight: Value, gradient: Value, mean: Value, square: Value, *uniform: V
     gradient = gradient * gradient_factor
     mean = multiply_add(gradient - mean, mean_rate, mean)
     square = multiply_add(square_rate * gradient, gradient, square * square_decay)
+    # Without a gradient, moments would decay until they stick among the subnormal numbers, which are slow.
+    if mean.kind == FLOAT:
+        mean = select(abs(mean) < 1e-30, 0, mean)
+        square = select(square < 2.0**-126, 0, square)
     denominator = multiply_add(intrinsic("sqrt", square), root_factor, epsilon)
     return weight * weight_factor - step_size * mean / denominator, mean, square
 
@@ -140,6 +144,7 @@ _add(NUMBERS, add=operator.add, sub=operator.sub, mul=operator.mul, neg=operator
 _add((*NUMBERS, "bool"), maximum=maximum, minimum=minimum)
 _add((*NUMBERS, "bool", "uint8"), "bool", eq=Value.equals, ne=Value.differs, lt=operator.lt, le=operator.le)
 _add(("int64", "bool"), bitwise_and=operator.and_, bitwise_or=operator.or_, bitwise_xor=operator.xor)
+_add(("bool",), add=operator.or_, mul=operator.and_)
 _add(("int64",), shift_left=shift_left, shift_right=shift_right)
 _add(FLOATS, div=operator.truediv, multiply_add=multiply_add, lerp=lerp)
 _add(FLOATS, None, **{name: _of_one(intrinsic, name) for name in ("sqrt", "floor", "ceil", "trunc", "roundeven")})
@@ -154,7 +159,7 @@ _add(("float32",), exp=maths.exp, expm1=maths.expm1, tanh=maths.tanh, log=maths.
 _add(("float32",), sigmoid=lambda value: 1 / (1 + maths.exp(-value)))
 
 FROM_C_LIBRARY = {
-    **dict.fromkeys(("exp", "expm1", "tanh", "log", "log1p", "sin", "cos", "erf"), 1),
+    **dict.fromkeys(("exp", "expm1", "tanh", "log", "log1p", "sin", "cos", "tan", "atan", "atanh", "erf"), 1),
     **dict.fromkeys(("pow", "fmod", "atan2"), 2),
 }  # and their numbers of arguments
 for _dtype in FLOATS:

@@ -1,16 +1,18 @@
 """Exponentials and logarithms of float32 vectors, within a few units of the last place.
 
-Each moves its argument near zero by a power of two, and sums a Taylor series there.
+Each moves its argument near zero by a power of two, and sums a polynomial there.
 """
 
 import math
 
-from benchsuite.compile.kernels.language import FLOAT, INT, Value, at_least, at_most, intrinsic, multiply_add, select
+from benchsuite.compile.kernels.language import FLOAT, INT, Value, at_least, at_most, multiply_add, select
 
 MANTISSA, BIAS = 23, 127
 ROUNDER = 1.5 * 2**MANTISSA  # adding it leaves a small number's nearest integer in the lowest bits
 LOG_2_HEAD = round(math.log(2) * 2**12) / 2**12  # so short that its multiples are exact
 LOG_2_TAIL = math.log(2) - LOG_2_HEAD
+# (2^r - 1) / r from -1/2 to 1/2, through Chebyshev's points
+GROWTH = [0.6931472, 0.2402265, 0.05550357, 0.009618083, 0.0013390863, 0.00015453163]
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
@@ -40,19 +42,20 @@ def exp(x: Value) -> Value:
     return (fraction + 1) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
-def _small_expm1(x: Value) -> Value:
-    exponent, fraction = _split_exp(x)
-    scale = _power_of_two(exponent)
-    return multiply_add(fraction, scale, scale - 1)
-
-
 def expm1(x: Value) -> Value:
-    return select(abs(x) < 20, _small_expm1(x), exp(x) - 1)
+    exponent, fraction = _split_exp(at_most(at_least(x, -20), 89))
+    half = _power_of_two(exponent - 1)  # the whole may overflow where the result does not
+    return select(exponent.equals(0), fraction, multiply_add(fraction, half, half - 0.5) * 2)
 
 
 def tanh(x: Value) -> Value:
-    grown = _small_expm1(at_most(abs(x + x), 20))
-    return intrinsic("copysign", grown / (grown + 2), x)
+    """As g / (g + 2) with g = 2^t - 1. Networks spend much of their time here, so it takes no step that it can avoid."""
+    x, factor = at_most(at_least(x, -10), 10), 2 / math.log(2)
+    shifted = multiply_add(x, factor, ROUNDER + BIAS)
+    rest = multiply_add(x, factor, ROUNDER + BIAS - shifted)
+    scale = (shifted.bits_as(INT) << MANTISSA).bits_as(FLOAT)
+    grown = multiply_add(rest * _polynomial(rest, GROWTH), scale, scale - 1)
+    return grown / (grown + 2)
 
 
 def log(x: Value) -> Value:

@@ -26,7 +26,7 @@ def _logical(name: str) -> Callable[[Array, Array], Array]:
     return lambda values, other: apply(name, values, other, dtype=torch.bool)
 
 
-UNARY = ("neg", "abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
+UNARY = ("neg", "abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tan", "atan", "tanh", "atanh", "erf")
 BINARY = ("mul", "eq", "ne", "lt", "le", "maximum", "minimum", "atan2", "bitwise_and", "bitwise_or", "bitwise_xor")
 rules(**{name: _unary(name) for name in UNARY}, **{name: _binary(name) for name in BINARY})
 rules(floor=_rounding("floor"), ceil=_rounding("ceil"), trunc=_rounding("trunc"), round=_rounding("roundeven"))

@@ -165,6 +165,19 @@ def select_backward(grad_output: Array, input_sizes: list[int], dim: int, index:
 
 
 @rule()
+def constant_pad_nd(values: Array, pad: list[int], value: float) -> Array:
+    if min(pad, default=0) < 0:
+        raise NoKernel
+    margins = dict(zip(reversed(range(values.ndim)), zip(pad[::2], pad[1::2])))
+    shape = [size + sum(margins.get(axis, ())) for axis, size in enumerate(values.shape)]
+    out = inside = values.graph.empty(shape, values.dtype).assign(value)
+    for axis, (before, _) in margins.items():
+        inside = inside.narrow(axis, before, values.shape[axis])
+    inside.assign(values)
+    return out
+
+
+@rule()
 def repeat(values: Array, repeats: list[int]) -> Array:
     values = values.expand((1,) * (len(repeats) - values.ndim) + values.shape)
     out = values.graph.empty([size * times for size, times in zip(values.shape, repeats)], values.dtype)
