@@ -275,6 +275,29 @@ def test_any_sequence_of_writes_leaves_what_eager_torch_leaves(statements):
     assert torch.equal(compiled, eager)
 
 
+def test_no_bit_depends_on_where_the_inputs_lie():
+    numbers, results = torch.randn(37, 75), set()
+    for shift in range(9):
+        x = torch.empty(numbers.numel() + shift)[shift:].view(37, 75).copy_(numbers)
+        results.add(replay(record(lambda: (x @ x.T).tanh().sum(0) + x.exp().sum() + x @ x[0]))().tobytes())  # noqa: B023
+    assert len(results) == 1
+
+
+def test_tanh_is_within_2e_7_and_reaches_its_limits():
+    x = torch.linspace(-20, 20, 1_000_001)
+    actual = replay(record(x.tanh))()
+    assert np.abs(actual - np.tanh(x.double().numpy())).max() < 2e-7
+    assert (actual.min(), actual.max()) == (-1, 1)
+
+
+def test_adams_moments_do_not_stick_among_subnormal_numbers():
+    weight, gradient, mean, square, count = torch.ones(9), torch.zeros(9), torch.ones(9), torch.ones(9), torch.ones(())
+    options = {"lr": 0.0, "beta1": 0.9, "beta2": 0.9, "weight_decay": 0.0, "eps": 1e-8}
+    lists = [weight], [gradient], [mean], [square], [], [count]
+    replay(record(lambda: torch._fused_adam_(*lists, **options, amsgrad=False, maximize=False)))(2000)
+    assert not mean.any() and not square.any()
+
+
 def test_tensors_that_share_a_numpy_array_are_known_to_overlap():
     memory = np.arange(6.0)
     first, second = torch.from_numpy(memory[:4]), torch.from_numpy(memory[2:])

@@ -22,23 +22,28 @@ def physics_call(env: str) -> tuple[object, str]:
 
 
 def product_seconds(rows: int, inner: int, columns: int) -> float:
-    """The faster of torch and NumPy, at their best."""
+    """The fastest of torch, NumPy and our own kernel, at their best."""
     import torch
+
+    from benchsuite.compile import record, replay
 
     tensors = torch.randn(rows, inner), torch.randn(inner, columns), torch.empty(rows, columns)
     first, second, out = (tensor.numpy() for tensor in tensors)
     calls = partial(torch.mm, *tensors[:2], out=tensors[2]), partial(first.dot, second, out)
-    return min(min(timeit.repeat(call, number=5, repeat=5)) / 5 for call in calls)
+    ours = replay(record(partial(torch.mm, *tensors[:2])))
+    seconds = [min(timeit.repeat(call, number=5, repeat=5)) / 5 for call in calls]
+    return min(*seconds, min(timeit.repeat(partial(ours, 20), number=1, repeat=5)) / 20)
 
 
 def floors(work: Workload) -> dict[str, float]:
     """From the second epoch of a run. It patches modules, so give it a process of its own."""
-    from benchsuite.compile import program
+    from benchsuite.compile import Program
+    from benchsuite.compile.tiling import Axes
     from benchsuite.training.loop import Trainer
 
-    counts: Counter = Counter()  # the physics' seconds, and the calls of each shape of product
+    counts: Counter = Counter()  # the physics' seconds, and the runs of each program
     owner, name = physics_call(work.env)
-    simulate, replay = getattr(owner, name), program.replay
+    simulate, run = getattr(owner, name), Program.__call__
 
     def timed(*arguments, **options):
         began = time.perf_counter()
@@ -46,20 +51,23 @@ def floors(work: Workload) -> dict[str, float]:
         counts["physics"] += time.perf_counter() - began
         return result
 
-    def counted(recording):
-        run = replay(recording)
-        products = (operation for operation in program.needed(recording) if operation.name in ("mm", "addmm"))
-        shapes = [(item.output.shape[0], *item.arguments["mat2"].shape) for item in products]
-        return lambda: counts.update(shapes) or run()
+    def counted(program, times=1):
+        counts[program] += times
+        return run(program, times)
 
     totals = []
     Trainer.end_epoch = lambda trainer, row, end=Trainer.end_epoch: totals.append(counts.copy()) or end(trainer, row)
     setattr(owner, name, timed)
-    program.replay = counted
+    Program.__call__ = counted
     with tempfile.TemporaryDirectory() as folder:
         options = {"in_process": True, "total_steps": 2 * work.epoch}
         Model(work.alg, work.env, folder).compile(**options, **work.settings).fit(quiet=True)
     epoch = totals[1] - totals[0]
     physics = epoch.pop("physics")
-    products = sum(calls * product_seconds(*shape) for shape, calls in epoch.items())
+    Program.__call__ = run
+    shapes: Counter = Counter()
+    for program, runs in epoch.items():
+        for axes in (Axes.of(step) for step in program.steps if step.kind == "product"):
+            shapes[axes.sizes] += runs * axes.repeats
+    products = sum(calls * product_seconds(*shape) for shape, calls in shapes.items())
     return {"physics": physics / work.epoch, "products": products / work.epoch}

@@ -43,10 +43,10 @@ def signature(operator: Operator) -> Signature:
 
 
 def bound(operator: Operator, arguments: dict[str, Any]) -> Callable[[], Any]:
-    """The cheapest way to call it."""
+    """The cheapest way to call it, on the CPU."""
     parameters = operator._schema.arguments
     positional = [arguments[item.name] for item in parameters if not item.kwarg_only]
-    named = [item for item in parameters if item.kwarg_only and arguments[item.name] is not item.default_value]
+    named = [item for item in parameters if item.kwarg_only and item.name not in ("device", "layout", "pin_memory")]
     return partial(operator._op, *positional, **{item.name: arguments[item.name] for item in named})
 
 

@@ -48,6 +48,10 @@ class Axes:
     def sizes(self) -> tuple[int, int, int]:
         return math.prod(size for size, _ in self.rows), math.prod(size for size, _ in self.inner), self.column[0]
 
+    @property
+    def repeats(self) -> int:
+        return math.prod(count for count, _ in self.batch)
+
     def is_along_inner(self, operand: int, size: int) -> bool:
         return len(self.inner) == 1 and self.inner[0][1][operand] == size
 
@@ -67,20 +71,19 @@ def _cycles(step: Step) -> float:
     """A rough guess."""
     axes, size = Axes.of(step), step.dtype.itemsize
     rows, inner, columns = axes.sizes
-    repeats = math.prod(count for count, _ in axes.batch)
     if step.name == "dots":
         suits = axes.is_along_inner(LEFT, size) and axes.is_along_inner(RIGHT, size) and len(axes.rows) <= 1
         if not suits or step.details != Finish():
             return math.inf
         vectors, singles = math.ceil(inner * size / 32), columns % (32 // size)
         loading = 0.7 if inner * size <= 2**11 else 1.2  # beyond that, the first cache is too small
-        return repeats * (20 + rows * (columns * (loading * vectors + 3) + singles * (vectors + 4)))
+        return axes.repeats * (20 + rows * (columns * (loading * vectors + 3) + singles * (vectors + 4)))
     vectors = math.ceil(columns * size / VECTOR)
     is_full = columns * size >= PANEL
     packing = 1 if is_full and axes.column[1][RIGHT] == size else 3 if is_full and inner >= 8 else 10
     detour = 0 if axes.writes_vectors(size) else 1.5 * rows * columns
     multiplying = vectors * (inner * max(rows, 4) * (0.5 if is_full else 0.8) + rows * (2 if is_full else 20))
-    return repeats * (60 + multiplying + vectors * inner * packing + detour)
+    return axes.repeats * (60 + multiplying + vectors * inner * packing + detour)
 
 
 def choose_kernels(graph: Graph) -> None:

@@ -49,7 +49,7 @@ def expm1(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """As g / (g + 2) with g = 2^t - 1. Networks spend much of their time here, so it takes no step that it can avoid."""
+    """As g / (g + 2) with g = 2^t - 1. Networks spend much of their time here, so it takes no avoidable step."""
     x, factor = at_most(at_least(x, -10), 10), 2 / math.log(2)
     shifted = multiply_add(x, factor, ROUNDER + BIAS)
     rest = multiply_add(x, factor, ROUNDER + BIAS - shifted)
