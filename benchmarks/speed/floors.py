@@ -13,12 +13,22 @@ from workloads import Workload
 from benchsuite import Model
 
 
-def physics_call(env: str) -> tuple[object, str]:
-    """Where the call is that does nothing but simulate."""
-    if "Bullet" in env:
-        return resolve_name("pybullet"), "stepSimulation"
-    entry_point = gymnasium.spec(env).entry_point
-    return (resolve_name("mujoco"), "mj_step") if "mujoco" in entry_point else (resolve_name(entry_point), "step")
+def time_physics(env: str, counts: Counter) -> None:
+    """From now on, count the seconds of the call that does nothing but simulate."""
+
+    def timed(simulate, *arguments, **options):
+        began = time.perf_counter()
+        result = simulate(*arguments, **options)
+        counts["physics"] += time.perf_counter() - began
+        return result
+
+    if "classic_control" in gymnasium.spec(env).entry_point:
+        vector = resolve_name("benchsuite.envs.classic.vector")
+        vector.load_kernel = lambda *arguments, load=vector.load_kernel: partial(timed, load(*arguments))
+    else:
+        module, name = ("pybullet", "stepSimulation") if "Bullet" in env else ("mujoco", "mj_step")
+        owner = resolve_name(module)
+        setattr(owner, name, partial(timed, getattr(owner, name)))
 
 
 def product_seconds(rows: int, inner: int, columns: int) -> float:
@@ -42,14 +52,8 @@ def floors(work: Workload) -> dict[str, float]:
     from benchsuite.training.loop import Trainer
 
     counts: Counter = Counter()  # the physics' seconds, and the runs of each program
-    owner, name = physics_call(work.env)
-    simulate, run = getattr(owner, name), Program.__call__
-
-    def timed(*arguments, **options):
-        began = time.perf_counter()
-        result = simulate(*arguments, **options)
-        counts["physics"] += time.perf_counter() - began
-        return result
+    time_physics(work.env, counts)
+    run = Program.__call__
 
     def counted(program, times=1):
         counts[program] += times
@@ -57,7 +61,6 @@ def floors(work: Workload) -> dict[str, float]:
 
     totals = []
     Trainer.end_epoch = lambda trainer, row, end=Trainer.end_epoch: totals.append(counts.copy()) or end(trainer, row)
-    setattr(owner, name, timed)
     Program.__call__ = counted
     with tempfile.TemporaryDirectory() as folder:
         options = {"in_process": True, "total_steps": 2 * work.epoch}
