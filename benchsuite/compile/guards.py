@@ -8,15 +8,16 @@ import operator
 import pathlib
 import types
 from collections import deque, namedtuple
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchsuite.compile.recording import Untraceable
+from benchsuite.compile.facts import Facts
+from benchsuite.compile.internals import backward_hooks
+from benchsuite.compile.recording import Untraceable, outside
 from benchsuite.saving.holdings.kinds import is_transparent
 
 LONGEST_CONTAINER = 1000  # items; comparing more before each call would cost what tracing saves
@@ -45,28 +46,10 @@ class Live:
     """Its attributes are tensors that a program reads afresh at each call."""
 
 
-class Guards:
+class Guards(Facts):
     def __init__(self) -> None:
-        self._readers: list[Callable[[], Any]] = []
-        self._values: list[Any] = []
-        self._views: list[Any] = []  # of containers
-        self._lengths: list[int] = []
-        self._namespaces: list[Any] = []  # of which only the number of names matters
-        self._sizes: list[int] = []
-        self._items: list[Any] = []
-        self._tensors: list[Tensor] = []
-        self._memory: list[tuple[int, bool, bool]] = []
-        self._guarded: dict[Any, Any] = {}
+        super().__init__()
         self._followed: dict[tuple[int, frozenset[str], bool], Any] = {}
-
-    def hold(self) -> bool:
-        return (
-            all(map(operator.is_, map(operator.call, self._readers), self._values))
-            and list(map(len, self._views)) == self._lengths
-            and list(map(len, self._namespaces)) == self._sizes
-            and all(map(operator.is_, chain.from_iterable(self._views), self._items))
-            and list(map(_facts, self._tensors)) == self._memory
-        )
 
     def follow(self, value: Any, path: str, names: frozenset[str], strict: bool) -> None:
         """Guard all that code can reach from `value`, if it knows only these attribute `names`.
@@ -79,10 +62,6 @@ class Guards:
         for part_path, part in self._parts(value, path, names, strict):
             self.follow(part, part_path, names, strict)
 
-    def entry(self, namespace: Any, name: str) -> Any:
-        """Guard what a name means in a namespace, or that it means nothing."""
-        return self._read((id(namespace), name), functools.partial(namespace.get, name))
-
     def _parts(self, value: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
         is_python = True
         if isinstance(value, Tensor):
@@ -92,7 +71,7 @@ class Guards:
         elif isinstance(value, types.FunctionType):
             for cell in value.__closure__ or ():
                 if cell != types.CellType():  # it is not empty
-                    self._read(id(cell), functools.partial(getattr, cell, "cell_contents"))
+                    self.read(id(cell), functools.partial(getattr, cell, "cell_contents"))
         elif isinstance(value, types.MethodType | staticmethod | classmethod):
             yield path, value.__func__
         elif isinstance(value, functools.partial):
@@ -113,16 +92,15 @@ class Guards:
         namespaces = [vars(kind) for kind in classes if kind is not object and _is_users_to_change(kind)]
         if own is not None:
             namespaces.insert(0, own)
-            if not isinstance(value, types.ModuleType | types.FunctionType | Tensor) and self._is_new(id(own), own):
-                self._namespaces.append(own)  # a new attribute may hide the class's, or end an AttributeError
-                self._sizes.append(len(own))
+            if not isinstance(value, types.ModuleType | types.FunctionType | Tensor):
+                self.size(own)  # a new attribute may hide the class's, or end an AttributeError
         for namespace in namespaces:
             for name in names & namespace.keys():
                 part = namespace[name]
                 if isinstance(part, np.ndarray) and not strict:  # trusted code reads none; the name is a coincidence
                     continue
                 if inspect.ismemberdescriptor(part):
-                    part = self._read((id(value), name), functools.partial(getattr, value, name, None))
+                    part = self.read((id(value), name), functools.partial(getattr, value, name, None))
                     part = None if is_class else part
                 elif namespace is own or not inspect.isfunction(part):
                     self.entry(namespace, name)
@@ -132,39 +110,19 @@ class Guards:
     def _contents(self, container: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
         if strict and any(hasattr(container, name) for name in names & MUTATORS):
             raise Untraceable(f"it may change {path}")
-        views: list[Any] = [container.keys(), container.values()] if isinstance(container, dict) else [container]
-        if not isinstance(container, tuple | frozenset) and self._is_new(("contents", id(container)), container):
+        if not isinstance(container, tuple | frozenset):
             if strict and len(container) > LONGEST_CONTAINER:
                 raise Untraceable(f"it reads {path}, which is too long to watch")
-            for view in views if container else views[:1]:
-                self._views.append(view)
-                self._lengths.append(len(view))
-                self._items += view
-        yield from ((f"{path}[...]", item) for item in list(chain(*views)))
+            self.contents(container)
+        items = [*container, *container.values()] if isinstance(container, dict) else list(container)
+        yield from ((f"{path}[...]", item) for item in items)
 
     def _tensor(self, tensor: Tensor) -> None:
-        with torch._C.DisableTorchFunction():
-            if tensor._backward_hooks:
+        with outside():
+            if backward_hooks(tensor):
                 raise Untraceable("a tensor has a gradient hook")
-            if tensor.grad_fn is None and self._is_new(id(tensor), tensor):
-                self._tensors.append(tensor)
-                self._memory.append(_facts(tensor))
-
-    def _read(self, key: Any, reader: Callable[[], Any]) -> Any:
-        value = reader()
-        if self._is_new(key, reader):
-            self._readers.append(reader)
-            self._values.append(value)
-        return value
-
-    def _is_new(self, key: Any, keep_alive: Any) -> bool:
-        is_new = key not in self._guarded
-        self._guarded.setdefault(key, keep_alive)
-        return is_new
-
-
-def _facts(tensor: Tensor) -> tuple[int, bool, bool]:
-    return tensor.data_ptr(), tensor.requires_grad, not tensor._backward_hooks
+            if tensor.grad_fn is None:
+                self.tensor(tensor)
 
 
 def _is_users_to_change(kind: type) -> bool:

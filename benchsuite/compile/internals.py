@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -77,3 +78,9 @@ def suspend_modes() -> Callable[[], None]:
             torch._C._push_on_torch_dispatch_stack(mode)
 
     return resume
+
+
+dict_version = torch._C._dynamo.guards.dict_version  # it changes whenever the dict does
+backward_hooks = attrgetter("_backward_hooks")
+fused_adam = torch._fused_adam_
+fused_adamw = torch._fused_adamw_

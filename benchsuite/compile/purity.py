@@ -8,6 +8,7 @@ call then takes the same path. An impure function is stopped before it has had a
 import dis
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from types import CodeType, FrameType
 from typing import Any, TypeVar
@@ -40,6 +41,13 @@ EFFECTS = frozenset({"STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR
 BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setattr__", "__setitem__"})
 OWN_GRADIENTS = {("torch.autograd.function", "apply"), ("torch._tensor", "register_hook")}
 CONSTRUCTORS = ("__init__", "__post_init__")
+# Of the methods of torch's modules and the functions of `torch.nn.utils`, those that are known to change no module.
+READERS = frozenset({
+    "__contains__", "__getattr__", "__getitem__", "__init__", "__iter__", "__len__", "<genexpr>", "_wrapped_call_impl",
+    "buffers", "children", "forward", "get_buffer", "get_parameter", "get_parametrized", "get_submodule", "items",
+    "keys", "modules", "named_buffers", "named_children", "named_modules", "named_parameters", "parameters",
+    "parameters_to_vector", "values",
+})  # fmt: skip
 
 
 _trusted: set[CodeType] = set()
@@ -51,11 +59,23 @@ def trusted(function: Function) -> Function:
     return function
 
 
-def examined(function: Callable[[], Result], guards: Guards) -> Callable[[], Result]:
-    """The same call, which adds to `guards` all that it reads. It raises Untraceable where that can't be done."""
+@dataclass
+class Proof:
+    """What a call is pure under."""
+
+    values: Guards = field(default_factory=Guards)
+    """All that a user's code can have read."""
+    structure: Guards = field(default_factory=Guards)
+    """What our code and torch's has read: layers, hooks and parameters."""
+    codes: set[CodeType] = field(default_factory=set)
+    """The functions that were examined."""
+
+
+def examined(function: Callable[[], Result], proof: Proof) -> Callable[[], Result]:
+    """The same call, which adds to `proof` all that it reads. It raises Untraceable where that can't be done."""
 
     def call() -> Result:
-        examiner = _Examiner(guards)
+        examiner = _Examiner(proof.values)
         previous = sys.gettrace()
         with collector_paused():  # finalisers would look like calls that the function makes
             sys.settrace(examiner.entered)
@@ -64,11 +84,12 @@ def examined(function: Callable[[], Result], guards: Guards) -> Callable[[], Res
             finally:
                 sys.settrace(previous)
         with outside():
-            if not guards.hold():
+            if not proof.values.hold():
                 raise Untraceable("it changes Python state")
             for owner, code in examiner.methods.values():
                 texts = {text for text in code.co_consts if isinstance(text, str)}  # torch's modules use `getattr`
-                guards.follow(owner, "self", _names(code) | texts, strict=False)
+                proof.structure.follow(owner, "self", _names(code) | texts, strict=False)
+        proof.codes.update(frame.f_code for frame in examiner.examined if frame)
         return result
 
     return call
@@ -88,6 +109,9 @@ class _Examiner:
         if (module, code.co_name) in OWN_GRADIENTS:
             raise Untraceable("it has a backward pass or a gradient hook of its own")
         caller_is_examined = frame.f_back in self.examined
+        may_change_module = module.startswith(("torch.nn.modules", "torch.nn.utils")) and code.co_name not in READERS
+        if caller_is_examined and may_change_module:
+            raise Untraceable(f"it calls {code.co_qualname}, which may change a module")
         is_library = module.partition(".")[0] in LIBRARIES and is_installed(module)
         is_trusted = module.startswith(TRUSTED) or code in _trusted
         if not is_library or (caller_is_examined and not is_trusted):

@@ -9,42 +9,24 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchsuite.compile.guards import Guards, Live
+from benchsuite.compile.compiler import Compiler
+from benchsuite.compile.guards import Live
 from benchsuite.compile.program import replay
-from benchsuite.compile.purity import examined
+from benchsuite.compile.purity import Proof, examined
 from benchsuite.compile.recording import Untraceable, is_recording, outside, record
 from benchsuite.compile.rows import couples_rows
 from benchsuite.ranks import Ranks
-from benchsuite.saving.state import Stateful
 
 Value = TypeVar("Value")
 CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
 FREE_RECORDINGS = 4  # in an epoch
 
 
-class Compiler(Stateful):
-    """What the steps of one run share. Only code that nothing of a user's can enter may go without being `checked`."""
-
-    def __init__(self, traced: bool = True, checked: bool = True) -> None:
-        self.eager: list[str] = []
-        """The steps that have left the fast path. It is saved, since that changes their last bits."""
-        self.epoch = 0
-        self._traced = traced
-        self._checked = checked
-
-    @property
-    def checked(self) -> bool:
-        return self._checked
-
-    def runs_eagerly(self, name: str) -> bool:
-        return not self._traced or name in self.eager
-
-
 @dataclass(eq=False)
 class _Trace:
     """A program, and all that must be as it was when the program was recorded."""
 
-    guards: Guards | None
+    proof: Proof | None
     conditions: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
     splits: list[bool] = field(default_factory=list)
     program: Callable[[int], NDArray[Any] | None] = lambda times: None
@@ -77,9 +59,9 @@ def condition(read: Callable[[], Value]) -> Value:
 
 
 def watch(namespace: dict[str, Any], name: str) -> None:
-    """Guard an entry by the value that it has now, before it is changed for a part of the step."""
-    if _open and _open[-1].guards:
-        _open[-1].guards.entry(namespace, name)
+    """Guard an entry that the examination can't see being read."""
+    if _open and _open[-1].proof:
+        _open[-1].proof.values.entry(namespace, name)
 
 
 def can_split(on_rows: Callable[[int], Callable[[], Tensor]], rows: int, length: int) -> bool:
@@ -89,14 +71,10 @@ def can_split(on_rows: Callable[[int], Callable[[], Tensor]], rows: int, length:
     trace = _open[-1]
 
     def probe(count: int) -> Callable[[], Tensor]:
-        return examined(on_rows(count), Guards()) if trace.guards else on_rows(count)
+        return examined(on_rows(count), Proof()) if trace.proof else on_rows(count)
 
     with outside():
-        _open.append(_Trace(trace.guards and Guards()))
-        try:
-            trace.splits.append(not couples_rows(probe, rows, length))
-        finally:
-            _open.pop()
+        trace.splits.append(not couples_rows(probe, rows, length))
     return trace.splits[-1]
 
 
@@ -143,7 +121,7 @@ class Step(Live):
             return None
         for trace in self._traces.get(arguments, ()):
             if trace.applies():
-                return self._rechecked(trace, arguments, times) if trace.guards else trace
+                return self._rechecked(trace, arguments, times) if trace.proof else trace
         return self._rechecked(None, arguments, times) if self._compiler.checked else self._record(arguments)
 
     def _rechecked(self, trace: _Trace | None, arguments: tuple[Hashable, ...], times: int) -> _Trace | None:
@@ -151,7 +129,7 @@ class Step(Live):
         if self._epoch != epoch:  # counted by epoch, so that a resumed run decides the same
             self._epoch = epoch
             self._calls = self._changes = 0
-        holds = bool(trace and trace.guards and trace.guards.hold())
+        holds = bool(trace and trace.proof and self._compiler.holds(trace.proof))
         if self._ranks.any(not holds):
             if trace:
                 self._traces[arguments].remove(trace)
@@ -163,10 +141,11 @@ class Step(Live):
         return trace
 
     def _record(self, arguments: tuple[Hashable, ...]) -> _Trace | None:
-        trace = _Trace(Guards() if self._compiler.checked else None)
+        trace = _Trace(Proof() if self._compiler.checked else None)
         objection = self._objection(trace, lambda: self._function(*arguments))
-        if trace.guards:
+        if trace.proof:
             objection = _agreed(self._ranks.all((objection, trace.splits)))
+        self._compiler.has_recorded(None if objection else trace.proof)
         if objection:
             self._compiler.eager.append(self._name)
             note(f"{self._name[0].upper()}{self._name[1:]} runs eagerly, because {objection}.")
@@ -179,7 +158,7 @@ class Step(Live):
             return "it reads a Python value that changes too often for tracing to pay"
         _open.append(trace)
         try:
-            trace.program = replay(record(examined(function, trace.guards) if trace.guards else function))
+            trace.program = replay(record(examined(function, trace.proof) if trace.proof else function))
         except Untraceable as reason:
             return str(reason)
         finally:

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
+from benchsuite.compile.internals import fused_adam, fused_adamw
 from benchsuite.experiment.settings import Network
 from benchsuite.saving.state import Stateful
 
@@ -72,7 +72,7 @@ class RMSprop(Optimizer):
 class Adam(Optimizer):
     """https://arxiv.org/abs/1412.6980, by the one-pass kernel behind `torch.optim.Adam(fused=True)`."""
 
-    kernel = staticmethod(torch._fused_adam_)
+    kernel = staticmethod(fused_adam)
 
     def __init__(self, parameters: Sequence[Tensor], settings: Network) -> None:
         super().__init__(parameters, settings)
@@ -90,7 +90,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """https://arxiv.org/abs/1711.05101."""
 
-    kernel = staticmethod(torch._fused_adamw_)
+    kernel = staticmethod(fused_adamw)
     usual_decay = 0.01
 
 

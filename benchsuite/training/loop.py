@@ -23,6 +23,7 @@ from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
 from benchsuite.learning.context import Setup
+from benchsuite.learning.overrides import overrides
 from benchsuite.ranks import Ranks
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
@@ -141,25 +142,13 @@ class Trainer:
         return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])
 
     def run_epoch(self, epoch: int) -> None:
-        settings, algorithm, envs, clock = self.settings, self.algorithm, self.envs, time.perf_counter
+        settings, algorithm, envs = self.settings, self.algorithm, self.envs
         if self.legacy.wants_continuation(epoch):
             self.legacy.begin_continuation(self.snapshot())
         seed_globals(self.seed, self.ranks.rank, epoch)
         algorithm.start_epoch(epoch)
-        acting = stepping = learning = 0.0
-        began = learnt = clock()
-        for _ in range(settings.epoch_steps // settings.num_envs):
-            observations = envs.observations
-            actions = algorithm.act(observations)
-            acted = clock()
-            transition = envs.step(actions)
-            stepped = clock()
-            algorithm.observe(observations, actions, transition)
-            acting += acted - learnt
-            learnt = clock()
-            stepping += stepped - acted
-            learning += learnt - stepped
-            report()
+        with algorithm.compiler.running(overrides(algorithm) if algorithm.compiler.checked else ()):
+            times = self.take_steps()
 
         episodes = sorted(episode for part in self.ranks.all(envs.take_finished()) for episode in part)
         row: dict[str, Any] = {"epoch": epoch, "steps": envs.steps, **algorithm.end_epoch()}
@@ -173,8 +162,27 @@ class Trainer:
         for name, (total, count) in zip(settings.log_info, self.ranks.sum(envs.take_info_sums())):
             row[f"info_per_step/{name}"] = float(total / count) if count else None
         self.check_outcome(episodes)
-        row |= {"train/episodes": len(episodes), "time/steps_per_second": settings.epoch_steps / (learnt - began)}
-        self.end_epoch(row | {"time/act": acting, "time/env": stepping, "time/update": learning})
+        speed = settings.epoch_steps / sum(times.values())
+        self.end_epoch(row | {"train/episodes": len(episodes), "time/steps_per_second": speed} | times)
+
+    def take_steps(self) -> dict[str, float]:
+        """An epoch's. Returns the seconds that each part took."""
+        algorithm, envs, clock = self.algorithm, self.envs, time.perf_counter
+        acting = stepping = learning = 0.0
+        learnt = clock()
+        for _ in range(self.settings.epoch_steps // self.settings.num_envs):
+            observations = envs.observations
+            actions = algorithm.act(observations)
+            acted = clock()
+            transition = envs.step(actions)
+            stepped = clock()
+            algorithm.observe(observations, actions, transition)
+            acting += acted - learnt
+            learnt = clock()
+            stepping += stepped - acted
+            learning += learnt - stepped
+            report()
+        return {"time/act": acting, "time/env": stepping, "time/update": learning}
 
     def check_outcome(self, episodes: list[Episode]) -> None:
         """Compare the epoch with the one that it repeats, and note its outcome for whoever will repeat it."""
