@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 from support import fit_here, record, status
 from test_resume import broken
 
@@ -130,6 +131,15 @@ def test_a_patched_env_is_followed_or_left_to_itself(monkeypatch):
     step = CartPoleEnv.step
     monkeypatch.setattr(CartPoleEnv, "step", lambda self, action: step(self, action))
     assert type(make_simulator(resolve_env("CartPole-v1"), 1, {})) is GymnasiumSimulator
+
+
+def test_atari_shows_what_gymnasiums_preprocessing_does():
+    source = resolve_env("ALE/Breakout-v5")
+    ours, _ = source.make({})
+    stock = FrameStackObservation(AtariPreprocessing(gymnasium.make(source.name, frameskip=1)), 4)
+    np.testing.assert_equal(ours.reset(seed=3), stock.reset(seed=3))
+    for action in np.random.default_rng(0).integers(4, size=60):
+        np.testing.assert_equal(ours.step(action), stock.step(action))
 
 
 OTHERWISE = {"exclude_current_positions_from_observation": False, "ctrl_cost_weight": 0.3, "forward_reward_weight": 2}

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from support import fit_here, record, status
 from test_resume import broken
+from test_wrappers import Centring
 from toys import Nested
 
 from benchsuite import BadInput, Model
@@ -172,6 +173,16 @@ def test_a_resume_that_cannot_be_replayed_is_flagged():
 def test_what_cannot_be_right_is_refused(env, kwargs, message):
     with pytest.raises(BadInput, match=message):
         Model("ppo", env).compile(env_kwargs=kwargs, in_process=True)
+
+
+def test_state_across_episodes_inside_it_is_flagged():
+    (doubt,) = make_simulator(resolve_env(copies), 2, {"make": Centring}).doubts
+    assert "evaluation starts without that" in doubt
+
+
+def test_ataris_own_vector_env_takes_our_seeds():
+    env = resolve_env(partial(gymnasium.make_vec, "ale_py:ALE/Pong-v5")).make({})[0]
+    assert env.reset(seed=2**32 - 1)[0].shape == (4, 84, 84)
 
 
 def test_a_missing_final_observation_is_an_error():

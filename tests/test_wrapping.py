@@ -113,10 +113,11 @@ def test_evaluation_plays_the_tasks_episode_wherever_wrappers_end_theirs():
 
 
 def test_a_wrapped_run_resumes_exactly():
+    env = "CartPole-v1"
     options = {"wrappers": [HeadStart, "NormalizeObservation", Skip, "NormalizeReward"]}
-    run = broken("ppo", "CartPole-v1", **options)
-    fit_here("ppo", "CartPole-v1", "runs", **options)
-    assert record(run) == record(fit_here("ppo", "CartPole-v1", "whole", **options).runs.path[0])
+    run = broken("ppo", env, **options)
+    fit_here("ppo", env, "runs", **options)
+    assert record(run) == record(fit_here("ppo", env, "whole", **options).runs.path[0])
     assert "exact_resume" not in status(run)
 
 

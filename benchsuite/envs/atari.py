@@ -44,7 +44,10 @@ def make_atari(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gymnasium.Env[Any, A
         game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": frames})
         env = TransformObservation(game, _as_fractions, Box(0, 1, game.observation_space.shape))
     else:
-        game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": 1})
+        # The preprocessing reads the two screens that it needs from the console, and drops the game's observations.
+        # So those are the cheapest kind, and the space only tells the screen's size.
+        game = gymnasium.make(spec, disable_env_checker=True, **{**kwargs, "frameskip": 1, "obs_type": "ram"})
+        game.observation_space = Box(0, 255, game.get_wrapper_attr("ale").getScreenDims(), np.uint8)
         env = FrameStackObservation(AtariPreprocessing(game, frame_skip=frames), 4)
     return TimeLimit(env, max(1, longest // frames))
 

@@ -1,14 +1,11 @@
 """Which stock envs have a faster simulator, and the trial that it must pass."""
 
-from copy import deepcopy
 from pkgutil import resolve_name
 
 import numpy as np
 
-from benchsuite.envs.simulator import GymnasiumSimulator, Simulator
+from benchsuite.envs.simulator import GymnasiumSimulator, Simulator, first_steps
 from benchsuite.envs.wrappers import Env
-
-TRIAL_STEPS = 8
 
 _BULLET = "pybullet_envs_gymnasium.gym_"
 _CLASSIC = "gymnasium.envs.classic_control"
@@ -45,7 +42,7 @@ def fast_simulator(entry_point: str, envs: list[Env], time_limit: int | None) ->
     if _is_patched(envs[0].unwrapped):
         return None
     simulator = kind(envs, time_limit)
-    expected, found = (_first_steps(each) for each in (GymnasiumSimulator(envs, time_limit), simulator))
+    expected, found = (first_steps(each) for each in (GymnasiumSimulator(envs, time_limit), simulator))
     is_alike = expected.shape == found.shape and np.allclose(expected, found, rtol=1e-6, atol=1e-9)
     return simulator if is_alike else None
 
@@ -56,12 +53,3 @@ def _is_patched(stock: Env) -> bool:
     functions = (getattr(member, "fget", member) for member in members)
     modules = {function.__globals__.get("__name__", "") for function in functions if hasattr(function, "__globals__")}
     return not all(module.startswith(("gymnasium.", "typing")) for module in modules)
-
-
-def _first_steps(simulator: Simulator) -> np.ndarray:
-    space = deepcopy(simulator.actions.space)
-    space.seed(0)
-    numbers = [simulator.reset([0], [0])]
-    for _ in range(TRIAL_STEPS):
-        numbers += simulator.step([0], np.array([space.sample()]))
-    return np.concatenate(numbers, axis=None)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.envs.wrappers import Env, ReplacedLimit, meter_of
 from benchsuite.errors import BadInput
+
+TRIAL_STEPS = 8
 
 Result = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]
 """Flat observations, rewards, terminated and truncated, with a row per env that was stepped."""
@@ -124,3 +127,16 @@ class GymnasiumSimulator(Simulator):
             np.array(terminated, bool).reshape(count),
             np.array(truncated, bool).reshape(count),
         )
+
+
+def first_steps(simulator: Simulator, seed: int = 0) -> NDArray[Any]:
+    """All numbers from a few steps of the first env, with the same actions at every call."""
+    space = deepcopy(simulator.actions.space)
+    space.seed(0)
+    numbers = [simulator.reset([0], [seed])]
+    for _ in range(TRIAL_STEPS):
+        observations, rewards, terminated, truncated = simulator.step([0], np.array([space.sample()]))
+        numbers += observations, rewards, terminated, truncated
+        if terminated[0] or truncated[0]:
+            break
+    return np.concatenate(numbers, axis=None)

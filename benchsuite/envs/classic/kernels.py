@@ -10,7 +10,7 @@ from numba.np.numpy_support import carray
 
 from benchsuite.envs.classic import physics
 from benchsuite.envs.classic.physics import clipped, jitable
-from benchsuite.envs.classic.records import BAD_ACTION, FULL, NOT_FINITE, STARTS, TAPE
+from benchsuite.envs.classic.records import BAD_ACTION, ENDED, FULL, NOT_FINITE, STARTS, TAPE
 from benchsuite.machine_code.objects import target_machine
 
 C_LIBRARY = {"sin", "cos", "pow", "powf", "fmod", "trunc"}  # what every process has
@@ -84,6 +84,8 @@ def object_code(task: str, record: np.dtype[Any]) -> bytes:
             if not _is_finite(env):
                 flags |= NOT_FINITE
             _keep_books(env)
+            if env.ended:
+                flags |= ENDED
             if env.used == STARTS or env.taped == TAPE:
                 flags |= FULL
         return flags

@@ -12,7 +12,7 @@ import numpy as np
 from benchsuite.machine_code.objects import identity, load
 
 SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-Kernel = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
+Kernel = ctypes.PYFUNCTYPE(ctypes.c_int64)  # declared arguments would be converted anew at each call
 
 
 def _compile(task: str, record: np.dtype[Any]) -> bytes:
@@ -30,4 +30,4 @@ def _engine(task: str, record: np.dtype[Any]) -> Any:
 def load_kernel(name: str, task: str, records: np.ndarray[Any, Any]) -> Callable[[], int]:
     """Bound to these records, which the caller must keep."""
     kernel = Kernel(_engine(task, records.dtype).get_function_address(name))
-    return partial(kernel, records.ctypes.data, len(records))
+    return partial(kernel, ctypes.c_void_p(records.ctypes.data), ctypes.c_int64(len(records)))

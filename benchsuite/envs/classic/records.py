@@ -7,7 +7,7 @@ import numpy as np
 
 STARTS = 128  # episodes whose first states are drawn ahead
 TAPE = 1024  # actions that are kept until Python takes them
-FULL, NOT_FINITE, BAD_ACTION = 1, 2, 4  # the flags that a step may raise
+ENDED, FULL, NOT_FINITE, BAD_ACTION = 1, 2, 4, 8  # the flags that a step may raise
 
 
 def record_type(state_size: int, observation_size: int, constants: Iterable[str]) -> np.dtype[Any]:

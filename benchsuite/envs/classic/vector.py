@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.envs.classic.loading import load_kernel
-from benchsuite.envs.classic.records import BAD_ACTION, NOT_FINITE, STARTS
+from benchsuite.envs.classic.records import BAD_ACTION, ENDED, NOT_FINITE, STARTS
 from benchsuite.envs.classic.simulators import Classic
 from benchsuite.envs.draws import derive_seeds, first_uniforms
 from benchsuite.envs.vector import TRAINING_EPISODE, Episode, Transition, VectorEnv
@@ -31,10 +31,11 @@ class CompiledVectorEnv(VectorEnv):
         flags = self._advance()
         self.steps += self.num_envs
         rewards, terminated, ended, reached, observations = self._results
-        if flags:
+        if flags > ENDED:
             self._attend_to(flags)
-        self.observations = observations.copy()
-        return Transition(rewards.copy(), terminated.copy(), ended.copy(), reached.copy(), self.observations)
+        reached = reached.copy()
+        self.observations = observations.copy() if flags & ENDED else reached
+        return Transition(rewards.copy(), terminated.copy(), ended.copy(), reached, self.observations)
 
     def _attend_to(self, flags: int) -> None:
         if flags & BAD_ACTION:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from benchsuite.envs.native.protocol import final_observation, info_of, split_observations
 from benchsuite.envs.native.single import OneOfVector
-from benchsuite.envs.simulator import GymnasiumSimulator, LazyInfos, Result, Simulator, check_reward
+from benchsuite.envs.simulator import GymnasiumSimulator, LazyInfos, Result, Simulator, check_reward, first_steps
 from benchsuite.errors import BadInput
 
 LONGEST_TRIAL = 1100  # steps, which is past the usual time limits
@@ -23,6 +23,10 @@ ONE_BY_ONE = (
     "The vector env was not shown to reset some of its envs alone, which is needed to keep reset steps out of "
     "learning. So each env is made with num_envs=1 and stepped apart, which is slower. Let reset take "
     "options['reset_mask'] and a list of seeds, or use the same-step mode without max_episode_steps."
+)
+NOT_REPEATED = (
+    "The vector env did not repeat an episode from the same seed. If it keeps state across episodes, as a normaliser "
+    "does, evaluation starts without that."
 )
 SEEDED_ONCE = (
     "The vector env's episodes were not shown to depend on a seed of their own alone. It is seeded once per rank, so "
@@ -49,7 +53,7 @@ class NativeSimulator(Simulator):
         mask = np.zeros(self.count, bool)
         mask[indices] = True
         if self.seeds_episodes:
-            by_env = dict(zip(indices, seeds))
+            by_env = dict(zip(indices, map(self.maker.fitted, seeds)))
             listed = [by_env.get(index) for index in range(self.count)]
             options = None if mask.all() else {"reset_mask": mask}
             batch, _ = self.vector.reset(seed=listed, options=options)
@@ -96,13 +100,23 @@ def choose_stepping(one: OneOfVector, time_limit: int | None) -> Stepping:
     maker = one.maker
     if maker.is_pool:
         return Stepping(is_batched=True, seeds_episodes=False, doubts=[])
+    doubts = [] if _repeats_an_episode(one) else [NOT_REPEATED]
     if _acts_as_separate_envs(one):
-        return Stepping(is_batched=True, seeds_episodes=True, doubts=[])
+        return Stepping(is_batched=True, seeds_episodes=True, doubts=doubts)
     resets_itself = maker.mode is AutoresetMode.SAME_STEP and time_limit is None
     takes_masks = maker.mode is AutoresetMode.DISABLED or type(one.vector) in KNOWN_TO_TAKE_MASKS
     if resets_itself or (takes_masks and maker.mode is not AutoresetMode.SAME_STEP):
-        return Stepping(is_batched=True, seeds_episodes=False, doubts=[SEEDED_ONCE])
-    return Stepping(is_batched=False, seeds_episodes=True, doubts=[ONE_BY_ONE])
+        return Stepping(is_batched=True, seeds_episodes=False, doubts=[*doubts, SEEDED_ONCE])
+    return Stepping(is_batched=False, seeds_episodes=True, doubts=[*doubts, ONE_BY_ONE])
+
+
+def _repeats_an_episode(one: OneOfVector) -> bool:
+    with closing(GymnasiumSimulator([OneOfVector(one.maker)], None)) as simulator:
+        try:
+            first, *_, again = (first_steps(simulator, seed) for seed in (0, 2, 4, 6, 0))
+            return np.array_equal(first, again)
+        except Exception:  # it may reject random actions, and the run tells of real errors
+            return False
 
 
 def _acts_as_separate_envs(one: OneOfVector) -> bool:
@@ -129,7 +143,7 @@ def _agree(together: Simulator, apart: Simulator, must_see_an_end: bool) -> bool
     has_ended = False
     for step in range(LONGEST_TRIAL):
         if starting:
-            seeds = [2 * step + index for index in starting]
+            seeds = [4 * step + 2 * index for index in starting]
             if not np.array_equal(together.reset(starting, seeds), apart.reset(starting, seeds)):
                 return False
         actions = np.array([space.sample(), space.sample()])

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
 from benchsuite.envs.wrappers import LEARNING_AIDS, all_layers, is_a
@@ -38,6 +38,7 @@ class VectorMaker:
         self.function, self.kwargs = function, kwargs
         core = all_layers(first)[-1]
         self.is_pool = is_a(core, {"EnvPoolMixin"})
+        self._holds_plain_envs = isinstance(core, SyncVectorEnv | AsyncVectorEnv)
         self.mode = _autoreset_mode(first)
         parameters = parameters_of(function)
         takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
@@ -53,17 +54,21 @@ class VectorMaker:
             with closing(make_part()) as part:
                 _refuse_learning_aids(all_layers(part))
 
+    def fitted(self, seed: int) -> int:
+        """Vector envs in C++, such as EnvPool's and Atari's, take only 31 bits."""
+        return seed if self._holds_plain_envs else seed // 2
+
     def make(self, seeds: Sequence[int]) -> Any:
-        """With an env per seed. EnvPool takes a seed for each, and only 31 bits of it."""
-        halves = [seed // 2 for seed in seeds]
+        """With an env per seed. EnvPool takes a seed for each."""
+        fitted = [self.fitted(seed) for seed in seeds]
         arguments: dict[str, Any] = {"num_envs": len(seeds)}
         if self.takes_seed:
-            arguments["seed"] = halves if self.is_pool else halves[0]
+            arguments["seed"] = fitted if self.is_pool else fitted[0]
         vector = self.function(**self.kwargs, **arguments)
         if vector.num_envs != len(seeds):
             raise BadInput(f"The function was given num_envs={len(seeds)}, but it made {vector.num_envs} envs.")
         if self.is_pool:
-            _check_pool(all_layers(vector)[-1], halves)
+            _check_pool(all_layers(vector)[-1], fitted)
         return vector
 
     def start(self, vector: Any, seeds: Sequence[int]) -> tuple[Any, Any, dict[str, Any]]:
@@ -71,7 +76,7 @@ class VectorMaker:
         if self.takes_seed:
             vector.close()
             vector = self.make(seeds)
-        observations, info = vector.reset() if self.is_pool else vector.reset(seed=seeds[0])
+        observations, info = vector.reset() if self.is_pool else vector.reset(seed=self.fitted(seeds[0]))
         return vector, observations, info
 
 
