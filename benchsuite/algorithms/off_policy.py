@@ -12,6 +12,7 @@ from benchsuite.experiment.settings import Network, OffPolicySettings
 from benchsuite.learning.context import Setup
 from benchsuite.learning.sharing import same_draws
 from benchsuite.learning.sources.fresh import FreshSteps
+from benchsuite.learning.sources.hindsight import HindsightReplay
 from benchsuite.learning.sources.infos import info_arrays
 from benchsuite.learning.sources.prioritized import PrioritizedReplay
 from benchsuite.learning.sources.replay import Replay
@@ -28,7 +29,9 @@ class OffPolicy(Algorithm):
     def __init__(self, setup: Setup, kind: str, network: Network, **architecture: Any) -> None:
         super().__init__(setup, kind, network, **architecture)
         settings, normalizer = self.settings, self.policy.normalizer
-        source = PrioritizedReplay if getattr(settings, "prioritized", False) else Replay
+        source: type[Replay] = PrioritizedReplay if getattr(settings, "prioritized", False) else Replay
+        if settings.hindsight:
+            source = HindsightReplay
         self.replay = source(self._context, normalizer, self.reward_transform, self.info_fields)
         self.batch = self.replay.batch
         self.rounds = 0
@@ -58,7 +61,7 @@ class OffPolicy(Algorithm):
         settings = self.settings
         self._store(observations, actions, transition)
         if settings.normalize_observations:
-            self.policy.normalizer.update(observations, self.ranks)
+            self.policy.normalizer.update(self.replay.as_sampled(observations), self.ranks)
         # Rounds that fall due while the buffer has nothing to sample are made up for as soon as it has.
         due = (self.steps - settings.warmup_steps) // settings.train_every
         while self.rounds < due and self.replay.ring.sampleable():

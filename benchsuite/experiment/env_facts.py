@@ -1,11 +1,12 @@
 """What making an env once, and taking a step in it, shows about it."""
 
 import copy
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
+from benchsuite.envs.goals import Goals
 from benchsuite.envs.native.batched import choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import check_reward, observation_layout
@@ -26,6 +27,7 @@ from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code
+from benchsuite.saving.state import is_built_in
 
 CLIPPING = " ClipAction hides the bounds. Leave it out, since actions are clipped anyway."
 MASKS = ("action_mask", "action_masks")
@@ -83,6 +85,17 @@ def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> Env
     )
     env.close()
     return facts
+
+
+def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...]) -> None:
+    for kind in getattr(code.algorithm.target, "__mro__", ()):
+        if "shape_rewards" in vars(kind) and not is_built_in(kind):
+            raise BadInput(
+                f"hindsight would drop what {kind.__name__}.shape_rewards does to the rewards that it replaces. "
+                "Change batch.rewards in update() instead."
+            )
+    with closing(wrap(*code.env.make_task(kwargs), wrappers)) as env:
+        Goals(env)
 
 
 def _advice_on_wrapping(source: EnvSource, task: Env) -> list[str]:

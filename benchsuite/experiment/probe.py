@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from benchsuite.envs.wrapping import Wrapper, describe_wrappers
 from benchsuite.errors import BadInput, last_line
-from benchsuite.experiment.env_facts import EnvFacts, look_at
-from benchsuite.experiment.settings import DQNSettings
+from benchsuite.experiment.env_facts import EnvFacts, check_hindsight, look_at
+from benchsuite.experiment.settings import DQNSettings, OffPolicySettings
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
 from benchsuite.scheduling import Scheduler, Task
@@ -21,9 +21,12 @@ def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
     return replace(facts, fixes=tuple(fixes))
 
 
-def _look_or_explain(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...]) -> EnvFacts | str:
+def _look_or_explain(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], relabels: bool) -> EnvFacts | str:
     try:
-        return look_at(code, kwargs, wrappers)
+        facts = look_at(code, kwargs, wrappers)
+        if relabels:
+            check_hindsight(code, kwargs, wrappers)
+        return facts
     except BadInput as error:
         return str(error)
 
@@ -34,7 +37,9 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
 
     def task_for(variant: Variant, kwargs: Tree) -> Task:
         code, wrappers = variant.code, variant.settings.wrappers
-        key = code, repr(plain([kwargs, wrappers]))
+        relabels = isinstance(variant.settings, OffPolicySettings) and variant.settings.hindsight > 0
+        relabels = relabels and plain(kwargs) == plain(variant.settings.env_kwargs)  # evaluation does not
+        key = code, repr(plain([kwargs, wrappers, relabels]))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
             if wrappers:
@@ -42,7 +47,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             tasks[key] = Task(
                 name,
                 _look_or_explain,
-                {"code": code, "kwargs": kwargs, "wrappers": wrappers},
+                {"code": code, "kwargs": kwargs, "wrappers": wrappers, "relabels": relabels},
                 output="/dev/null",
                 retries=1,
                 preload=(__name__,),

@@ -319,9 +319,20 @@ class OffPolicySettings(AlgorithmSettings):
     train_every: Count = Field(1, description="Env steps between rounds of learning.")
     gradient_steps: Count = Field(1, description="Per round.")
     n_step: Count = Field(1, description="Rewards in each target.")
+    hindsight: Fraction = Field(
+        0, description="The share of samples that get a [goal](goals.md) which their episode went on to achieve."
+    )
 
     def memory(self, observation_bytes: int, stack: int) -> int:
         return min(self.buffer_size, self.total_steps) * (observation_bytes // stack + 32)
+
+    @model_validator(mode="after")
+    def _hindsight_is_alone(self) -> Self:
+        if self.hindsight and self.cell:
+            raise ValueError("hindsight can't relabel a recurrent cell's stored states. Use dqn, or hindsight=0")
+        if self.hindsight and getattr(self, "prioritized", False):
+            raise ValueError("hindsight needs prioritized=False, since a step's error differs from goal to goal")
+        return self
 
 
 class ActorCriticSettings(OffPolicySettings):

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from benchsuite.compile import Compiler, Step
+from benchsuite.envs.goals import Goals
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.learning.metrics import Metrics
 from benchsuite.learning.schedules import Clock
@@ -23,6 +24,7 @@ class Setup:
     actions: ActionLayout
     ranks: Ranks
     seed: int
+    goals: Goals | None = None  # with the setting `hindsight`
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchsuite.algorithms.base import Algorithm
+from benchsuite.envs.goals import Goals
 from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.statistics import install
@@ -63,6 +64,7 @@ class Trainer:
         seed_globals(seed, ranks.rank, 0)
         self.start_from = self.read_start()
         self.envs = self.make_envs()
+        self.goals = self.make_goals()
         self.algorithm = self.make_algorithm()
         self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs, variant.secrets)
         self.hooks = Hooks(
@@ -106,17 +108,24 @@ class Trainer:
         is_known = source.is_stock and is_replayable(simulator.envs[0])
         return vectorize(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
 
+    def make_goals(self) -> Goals | None:
+        settings = self.settings
+        if not getattr(settings, "hindsight", 0):
+            return None
+        env, _ = self.variant.env.make(settings.env_kwargs, settings.max_episode_steps)
+        return Goals(env)
+
     def make_algorithm(self) -> Algorithm:
         target, simulator = self.variant.code.algorithm.target, self.envs.simulator
         kind = resolve_name(target) if isinstance(target, str) else target
         with same_on_all_ranks(self.ranks):  # for the weights of a user's own modules
             algorithm: Algorithm = kind(
-                Setup(self.settings, simulator.observations, simulator.actions, self.ranks, self.seed)
+                Setup(self.settings, simulator.observations, simulator.actions, self.ranks, self.seed, self.goals)
             )
         return algorithm
 
     def train(self, pause_at: int | None) -> Ending:
-        with closing(self.envs.simulator):
+        with closing(self.envs.simulator), closing(self.goals) if self.goals else nullcontext():
             self.resume()
             self.started, last_saved = time.perf_counter() - self.record["wall_time"], time.perf_counter()
             self.pause_at = pause_at

@@ -14,7 +14,7 @@ from benchsuite.errors import BadInput
 from benchsuite.learning.context import Context
 from benchsuite.learning.rewards import RewardTransform
 from benchsuite.learning.sharing import summed
-from benchsuite.learning.sources.ring import Ring
+from benchsuite.learning.sources.ring import Outcomes, Ring
 from benchsuite.nn.normalizers import ObservationNormalizer
 from benchsuite.saving.state import Stateful
 
@@ -57,6 +57,10 @@ class Replay(Stateful):
     def add(self, observations: Array, actions: Array, rewards: Array, transition: Transition, **extras: Array) -> None:
         """`rewards` are clipped and shaped."""
         self.ring.add(observations, actions, rewards, transition, **extras)
+
+    def as_sampled(self, observations: Array) -> Array:
+        """Rows like those that batches will hold of these observations, for the normaliser's statistics."""
+        return observations
 
     def add_noise(self, *names: str) -> None:
         """Give the batch fields of standard normal noise, in the shape of its actions."""
@@ -119,9 +123,9 @@ class Replay(Stateful):
     def read_transitions(self, steps: Tensor, envs: Tensor) -> Fields:
         ring = self.ring
         places = ring.places(steps, envs)
-        outcomes = ring.outcomes(steps, envs, self._settings.gamma, self._settings.n_step)
+        observations, outcomes = self.follow(steps, envs)
         fields = {
-            "observations": ring.observations(steps, envs),
+            "observations": observations,
             "actions": ring.get("actions", places),
             "rewards": outcomes.rewards,
             "discounts": outcomes.discounts,
@@ -132,6 +136,11 @@ class Replay(Stateful):
             fields["context"] = ring.get("context", places)
             fields["next_context"] = ring.get("next_context", ring.places(outcomes.last_steps, envs))
         return fields | {name: ring.get(name, places) for name in self._info_fields}
+
+    def follow(self, steps: Tensor, envs: Tensor) -> tuple[Tensor, Outcomes]:
+        """Where these steps began, and what came of them."""
+        outcomes = self.ring.outcomes(steps, envs, self._settings.gamma, self._settings.n_step)
+        return self.ring.observations(steps, envs), outcomes
 
     def reprioritize(self, errors: Tensor) -> None:
         raise BadInput("Only a replay with the setting `prioritized` has priorities.")

@@ -69,6 +69,12 @@ class Ring(Stateful):
         self._add_field("ended", (), bool)
         self._add_field("ages", (), np.int32)
         self._finals = Finals(self._size, envs, len(self._images), self._fields[self._frames].dtype)
+        self._ends: Array | None = None
+        self._newest = np.zeros((), np.int64)
+
+    def track_episodes(self) -> None:
+        """Make `episode_ends` work. Call it before the first step."""
+        self._ends = np.full((self._size, self._envs), -1)  # an open episode's steps find an earlier step here
 
     def _add_field(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> None:
         self._fields[name] = np.zeros((self._size, self._envs, *shape), dtype)
@@ -98,7 +104,9 @@ class Ring(Stateful):
         fields["rewards"][slot] = rewards
         fields["terminated"][slot] = transition.terminated
         fields["ended"][slot] = transition.ended
-        if self._stack > 1:
+        if self._ends is not None:
+            self._newest[...] = self.count
+        if self._stack > 1 or self._ends is not None:
             fields["ages"][slot] = self.count - self.starts
         for name, values in extras.items():
             if name not in fields:
@@ -111,7 +119,11 @@ class Ring(Stateful):
         self.latest = transition.observations
 
     def _keep_final(self, step: int, env: int, observation: Array) -> None:
-        self._finals.add(step, env, observation[-len(self._images) :], oldest=self.count - self._size)
+        oldest = self.count - self._size
+        self._finals.add(step, env, observation[-len(self._images) :], oldest)
+        if self._ends is not None:
+            first = max(step - int(self._fields["ages"][step % self._size, env]), oldest)
+            self._ends[np.arange(first, step + 1) % self._size, env] = step
 
     def cut(self, envs: list[int]) -> None:
         """Treat these envs' open episodes as truncated.
@@ -156,6 +168,12 @@ class Ring(Stateful):
             return frames
         return torch.cat([self.observations(steps, envs)[:, len(self._images) :], frames], 1)
 
+    def episode_ends(self, steps: Tensor, envs: Tensor) -> Tensor:
+        """The last step of each one's episode. Of an open episode, the last whose next observation is stored."""
+        assert self._ends is not None
+        ends = live(self._ends).flatten().index_select(0, self.places(steps, envs))
+        return torch.where(ends < steps, live(self._newest) - 1, ends)
+
     def outcomes(self, steps: Tensor, envs: Tensor, gamma: float, n: int) -> Outcomes:
         last = steps
         rewards = self.get("rewards", self.places(steps, envs))
@@ -182,6 +200,7 @@ class Ring(Stateful):
 
     def load_segment(self, segment: dict[str, Any]) -> None:
         """Call it for each segment, oldest first, after `load_state_dict`."""
+        self._newest[...] = self.count - 1
         ended = segment["fields"]["ended"]
         steps = segment["first"] + np.arange(len(ended))
         for name, values in segment["fields"].items():
