@@ -121,7 +121,8 @@ class Facts:
             entries.keys = list(container)
             self.size(container)
         else:
-            for view in [container.keys(), container.values()] if isinstance(container, dict) else [container]:
+            views: list[Any] = [container.keys(), container.values()] if isinstance(container, dict) else [container]
+            for view in views:
                 self._collections.append(view)
                 self._lengths.append(len(view))
                 self._items += view
