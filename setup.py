@@ -8,6 +8,6 @@ setup(
     package_data={
         "benchsuite": ["py.typed"],
         "benchsuite.defaults": ["*.yaml"],
-        "benchsuite.analysis": ["*.html", "*.js"],
+        "benchsuite.analysis.report": ["page/*", "echarts/*"],
     },
 )

@@ -1,6 +1,8 @@
 """Shorthands that the tests share."""
 
+import html
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -112,3 +114,9 @@ def write_run(root, env="Env-v0", alg="ppo", seed=0, score=0.0, state="done", ro
     ]
     (folder / "progress.csv").write_text("epoch,steps,wall_time,train/return,loss/critic\n" + "".join(lines))
     return folder
+
+
+def report_text(results):
+    """What the report says before any script has run."""
+    main = results.report().read_text().partition("<main>")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", main)).split())

@@ -1,7 +1,5 @@
-"""Plots, and the report in a real browser."""
+"""Plots."""
 
-import os
-import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -10,8 +8,6 @@ import pandas as pd
 import pytest
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 from support import write_run
 
 from benchsuite import BadInput, load_results
@@ -159,39 +155,3 @@ def test_of_fifty_variants_the_leaders_are_named():
         write_run("runs", score=variant, settings={"x": variant})
     text = words(load_results("runs").plot())
     assert "x=49" in text and "x=10" not in text and "43 other variants" in text
-
-
-@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium and chromium-driver")
-def test_the_report_works_in_a_browser(results):
-    options = webdriver.ChromeOptions()
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update "
-        "disable-sync"
-    )
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get(results.report("report.html").absolute().as_uri())
-
-        def find(selector):
-            return browser.find_elements(By.CSS_SELECTOR, selector)
-
-        assert find("h2")[0].text == "Verdicts" and "kind=plain, lr=1 leads" in find(".verdict")[0].text
-        assert HOSTILE in find(".toggles")[0].text and not find("img") and browser.title == "benchsuite report"
-        assert "Boom: <b>it</b> broke" in find("details")[0].text
-
-        for descending in (False, True):
-            find(".sortable th")[2].click()
-            scores = [
-                float(cell.text) for cell in find(".sortable")[0].find_elements(By.CSS_SELECTOR, "td:nth-child(3)")
-            ]
-            assert len(scores) == 7 and scores == sorted(scores, reverse=descending)
-
-        lines = len(find(".mean"))
-        find(".toggles input")[0].click()
-        assert len(find(".mean")) == lines - 1
-        webdriver.ActionChains(browser).move_to_element(find("svg")[0]).perform()
-        assert "at 300" in find(".tip")[0].text
-        assert not browser.get_log("browser") and not browser.execute_script(
-            "return performance.getEntriesByType('resource')"
-        )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import write_run
+from support import report_text, write_run
 from toys import Match
 
 from benchsuite import BadInput, Model, Results, load_results
@@ -150,7 +150,7 @@ def test_unequal_budgets_are_shown_wherever_scores_are():
     assert list(table.note) == ["", "unequal steps", "unequal steps"] and list(table.steps_b) == [1024, 3000, 3000]
     assert "1,000 to 3,000 on Env-v0" in repr(results) and not joined(parts[:2]).warnings
     assert list(results.aggregate().note) == ["", "", "more steps than others"]
-    assert "The variants trained for unequal steps" in results.report().read_text()
+    assert "The variants trained for unequal steps" in report_text(results)
 
 
 def test_a_run_is_short_though_the_wall_time_cut_all_of_its_variant():
@@ -206,7 +206,7 @@ def test_other_code_is_never_taken_for_a_settings_effect():
 
 def test_an_exact_tie_has_no_leader():
     results = variant([0.1, 0.2, 0.3], lr=1) + variant([0.3, 0.2, 0.1], lr=2)
-    assert "lr=1 ties with lr=2" in results.report().read_text() and results.compare().difference[0] == 0
+    assert "lr=1 ties with lr=2" in report_text(results) and results.compare().difference[0] == 0
     assert "one of 2 tied" in results.best().summary().note[0]
 
 
@@ -297,7 +297,7 @@ def test_where_lower_is_better_every_method_knows_and_runs_that_never_arrive_cou
     assert list(results.best().runs.score) == [100, 200, 300]
     assert results.aggregate().iqm.is_monotonic_decreasing
     assert set(results.probability_of_improvement().probability) == {1}
-    assert "kind=early leads" in results.report().read_text() and "lower is better" in repr(results)
+    assert "kind=early leads" in report_text(results) and "lower is better" in repr(results)
     assert results.paper_table("t.md").read_text().count("**") == 2
     pd.testing.assert_frame_equal(load_results(results.export()).compare(), results.compare())
 

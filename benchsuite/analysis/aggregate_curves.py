@@ -12,6 +12,7 @@ from benchsuite.analysis.groups import Group, by_task, split
 from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.statistics import RESAMPLES, Array, Estimate, bootstrap, interquartile_mean
+from benchsuite.analysis.thinning import extremes
 from benchsuite.errors import BadInput
 
 POINTS = 50
@@ -72,9 +73,11 @@ def aggregate_curves(
         elif end < start:
             result.notes[label] = "no curve: its runs share no steps"
         else:
-            grid = np.unique(np.linspace(start, end, POINTS))
+            rows = max(len(steps) for steps, _ in normalized.values())
+            grid = np.unique(np.linspace(start, end, max(POINTS, rows)))
             strata = [_stratum(group, normalized, grid, scales[group.task]) for group in members]
-            result.curves[label] = grid, _estimates(strata, with_intervals)
+            kept = extremes(interquartile_mean([stratum.T for stratum in strata]), len(grid), POINTS)
+            result.curves[label] = grid[kept], _estimates([stratum[:, kept] for stratum in strata], with_intervals)
             result.notes[label] = f"n={sum(map(len, strata))}" + (f", {lost} lost" if lost else "")
     if not result.curves:
         raise BadInput(f"No variant has curves of {metric} on every env. Filter the envs.")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from benchsuite.analysis.budgets import mark_short
 from benchsuite.analysis.likeness import tell_apart
+from benchsuite.analysis.origin import Origin
 from benchsuite.analysis.readers import arrays, bundle, folders, foreign, native, table
 from benchsuite.analysis.readers.copies import once_each
 from benchsuite.analysis.readers.hints import Hints, Pattern
@@ -59,7 +60,8 @@ def load_results(
                 older |= _identities(runs) - _identities(current)
         if older:
             older -= _identities(shown)
-        return Results(note_unread(mark_short(once_each(tell_apart(shown)))), len(older))
+        origin = Origin(tuple(map(_source_name, sources or ("runs",))))
+        return Results(note_unread(mark_short(once_each(tell_apart(shown)))), len(older), origin=origin)
 
 
 def load_runs(paths: Iterable[Path]) -> Results:
@@ -67,7 +69,14 @@ def load_runs(paths: Iterable[Path]) -> Results:
     reader = native.Reader()
     with collector_paused():
         runs = [run for path in paths if (run := reader.read(str(path)))]
-        return Results(note_unread(mark_short(tell_apart(runs))))
+        log_dirs = dict.fromkeys(run.path.rsplit("/", 4)[0] for run in runs)  # above env/alg/variant/seed
+        return Results(note_unread(mark_short(tell_apart(runs))), origin=Origin(tuple(log_dirs)))
+
+
+def _source_name(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.path.abspath(os.path.expanduser(source))
+    return f"a {type(source).__name__}"
 
 
 def _read_path(given: object, hints: Hints) -> list[Run]:

@@ -36,7 +36,9 @@ class Results(RunSet):
         latest = {(*run.key, run.seed, run.path): run for run in [*self.records, *other.records]}
         shared = {run.alg for run in self.records} & {run.alg for run in other.records}
         pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
-        return Results(once_each(latest.values()), self.hidden + other.hidden, pooled, self._winners | other._winners)
+        winners = self._winners | other._winners
+        origin = self.origin + other.origin
+        return Results(once_each(latest.values()), self.hidden + other.hidden, pooled, winners, origin)
 
     def confirm(self, num_runs: int = 5, by: str | Iterable[str] = ()) -> "Results":
         """Rerun the winners of `best(by)` on fresh seeds, and return only those runs."""

@@ -13,12 +13,13 @@ from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.grouping import Pooling, pool_over, pooled_groups, variant_groups
 from benchsuite.analysis.groups import Group, hashable, leaders, split, varying
 from benchsuite.analysis.measures import Measure, shared_measure
+from benchsuite.analysis.origin import Origin
 from benchsuite.analysis.run import Run, load_curves
 from benchsuite.analysis.summary import summarize
 from benchsuite.analysis.verdicts import Family, Judge
 from benchsuite.collector import collector_paused
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment.trees import dotted
+from benchsuite.experiment.trees import dotted, short
 
 KEYS = ("env", "alg", "variant", "seed")
 FIELDS = (*KEYS, "status", "score", "path", "name", "score_kind")
@@ -33,9 +34,11 @@ class RunSet:
         hidden: int = 0,
         pooled: Mapping[str, Pooling] | None = None,
         winners: Mapping[Any, str] | None = None,
+        origin: Origin | None = None,
     ) -> None:
         self.records = sorted(records, key=lambda run: (run.env, run.alg, run.variant, run.seed))
         self.hidden = hidden
+        self.origin = origin or Origin()
         self.measure = shared_measure(self.records)
         self._pooled = dict(pooled or {})
         self._winners = dict(winners or {})  # by variant's key, a note on the grid that it won
@@ -43,7 +46,8 @@ class RunSet:
     def _derive(self, records: Iterable[Run], **changes: Any) -> Self:
         pooled = changes.get("pooled", self._pooled)
         winners = changes.get("winners", self._winners)
-        return type(self)(records, self.hidden, pooled, winners)
+        origin = self.origin.then(changes["step"]) if "step" in changes else self.origin
+        return type(self)(records, self.hidden, pooled, winners, origin)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -118,16 +122,20 @@ class RunSet:
         A value may be a list or a test.
         """
         kept = list(range(len(self.records)))
+        described = []
         for key, wanted in dotted({**(conditions or {}), **more}).items():
             values = self.values_of(key)
             if callable(wanted):
                 kept = [index for index in kept if values[index] is not None and wanted(values[index])]
+                described.append(f"{key} passes a test")
             else:
                 options = [hashable(wanted)]
                 if isinstance(wanted, list | tuple | set | range):
                     options += map(hashable, wanted)
                 kept = [index for index in kept if hashable(values[index]) in options]
-        return self._derive(self.records[index] for index in kept)
+                described.append(f"{key}={' or '.join(map(short, options[1:] or options))}")
+        step = f"only {', '.join(described)} ({len(kept):,} of {len(self):,} runs)"
+        return self._derive((self.records[index] for index in kept), step=step)
 
     def values_of(self, key: str) -> list[Any]:
         """Each run's label, or its value of a field or setting."""
@@ -178,7 +186,9 @@ class RunSet:
         kept = self._kept(by)
         self.check_settings(over, ("alg", "env", "name"))
         keys = over or self._all_but(kept)
-        return self._derive(self.records, pooled=pool_over(keys, self.variants, matched, self._pooled))
+        pooled = pool_over(keys, self.variants, matched, self._pooled)
+        step = f"averaged over {', '.join(over)}" if over else f"averaged by {', '.join(kept) or 'algorithm'}"
+        return self._derive(self.records, pooled=pooled, step=step)
 
     def _kept(self, by: str | Iterable[str]) -> list[str]:
         kept = [by] if isinstance(by, str) else list(by)
@@ -199,7 +209,7 @@ class RunSet:
                 winners |= {run.key: note for run in best[0].runs}
         # What was tuned leaves the labels, so that a winner has the same one on every env.
         pooled = pool_over(self._all_but(kept), self.variants, False, self._pooled)
-        return self._derive(runs, pooled=pooled, winners=winners)
+        return self._derive(runs, pooled=pooled, winners=winners, step="only the best of each grid")
 
     def _grids(self, kept: list[str]) -> list[list[Group]]:
         """The groups among which `best` chooses one."""

@@ -15,6 +15,8 @@ from benchsuite.experiment.trees import short
 from benchsuite.runs.files import write_whole
 
 MOST_ROWS = 60
+FORMULA = r"\s*[=+\-@]|[\t\r]"
+"""How text starts that a spreadsheet would run."""
 
 
 def cell_text(value: Any) -> str:
@@ -26,8 +28,7 @@ def cell_text(value: Any) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -9,21 +9,13 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from benchsuite.analysis.aggregate_curves import aggregate_curves
 from benchsuite.analysis.aggregates import References
-from benchsuite.analysis.curves import BANDS, Line, logged_columns, mean_curve, usual_return, value_range
+from benchsuite.analysis.curves import AXIS_NAMES, BANDS, Line, logged_columns, mean_curve, usual_return, value_range
 from benchsuite.analysis.groups import by_task
 from benchsuite.analysis.plots.canvas import Canvas
 from benchsuite.analysis.plots.scores import BOOTSTRAP
 from benchsuite.analysis.run import load_curves
 from benchsuite.analysis.run_set import RunSet
 from benchsuite.errors import BadInput, suggest
-
-AXIS_NAMES = {
-    "steps": "Environment steps",
-    "wall_time": "Wall time (s)",
-    "epoch": "Epoch",
-    "train/return": "Training return",
-    "eval/return": "Evaluation return",
-}
 
 
 def curves(
