@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchsuite import Model, load_results
-from benchsuite.sweep.running import announce
+from benchsuite.worklist import announce
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from browsers import PROGRAMS, launch

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import websocket
@@ -115,26 +115,34 @@ class Browser:
 
     def open(self, page, choices="", width=1280, height=900):
         """Afresh, even if it is open already. Returns the milliseconds until it could be used."""
-        self.in_tab("browsingContext.navigate", url="about:blank", wait="complete")
         self.in_tab("browsingContext.setViewport", viewport={"width": width, "height": height})
-        self.in_tab("browsingContext.navigate", url=f"{Path(page).absolute().as_uri()}#{choices}", wait="complete")
+        address = f"{Path(page).absolute().as_uri()}?{self.sent}#{choices}"  # a new query forces a new load
+        with self.loading():
+            self.in_tab("browsingContext.navigate", url=address, wait="complete")
         return self.run("return await ready")
 
-    def run(self, body, *arguments):
-        """The body of an async function of `args`, once the page shows the last choice."""
-        function = f"(async args => {{ {HELPERS} {body} }})({json.dumps(arguments)})"
-        expression = f"{function}.then(value => JSON.stringify(value ?? null))"
+    @contextmanager
+    def loading(self):
+        """Ends once a new document has loaded. After a download, Firefox's own waiting can end too soon."""
+        self.evaluate("window.isOld = true")
+        yield
+
+        def is_loaded():
+            with suppress(RuntimeError):  # the old document is just going
+                return self.evaluate("!window.isOld && document.readyState === 'complete'")
+
+        wait_for(is_loaded)
+
+    def evaluate(self, expression):
         reply = self.send("script.evaluate", expression=expression, target={"context": self.context}, awaitPromise=True)
         if reply["type"] == "exception":
             raise RuntimeError(reply["exceptionDetails"]["text"])
-        return json.loads(reply["result"]["value"])
+        return reply["result"]["value"]
 
-    def reload_by(self, body):
-        """Run this, and wait until the page has loaded itself again."""
-        self.send("session.subscribe", events=["browsingContext.load"], contexts=[self.context])
-        self.run(body)
-        while (event := json.loads(self.connection.recv()))["method"] != "browsingContext.load":
-            self.events.append(event)
+    def run(self, body, *arguments):
+        """The body of an async function of `args`, once the page shows the last choice."""
+        result = f"(async args => {{ {HELPERS} {body} }})({json.dumps(arguments)})"
+        return json.loads(self.evaluate(f"{result}.then(value => JSON.stringify(value ?? null))"))
 
     def texts(self, selector):
         """Of the elements that are shown."""
@@ -164,7 +172,7 @@ class Browser:
         actions = [
             {"type": step, "button": 0}
             if isinstance(step, str)
-            else {"type": "pointerMove", "x": round(step[0]), "y": round(step[1])}
+            else {"type": "pointerMove", "x": round(step[0]), "y": round(step[1]), "duration": 0}
             for step in steps
         ]
         source = {"type": "pointer", "id": kind, "parameters": {"pointerType": kind}, "actions": actions}

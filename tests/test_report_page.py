@@ -306,7 +306,8 @@ def test_a_watched_page_follows_the_sweep_and_keeps_the_readers_place_with_no_po
             watcher.terminate()
     assert watcher.wait() == 0 and browser.text("#tally") == "4 runs: 4 done"
 
-    browser.reload_by("all('[name=paused]')[0].click()")
+    with browser.loading():
+        browser.run("all('[name=paused]')[0].click()")
     assert "1 queued" in browser.text("#tally") and "% done" in browser.text("#progress")
     assert browser.boxes("#runs")[0]["top"] == pytest.approx(place, abs=2) and len(browser.texts(".opened")) == 1
     assert browser.text("#chosen-count") == "1 of 2 variants" and "loss/critic" in browser.text("#curves figcaption")

@@ -144,12 +144,12 @@ def shared_grid(axes: list[Array], enough: int) -> Array:
     """
     if not axes:
         return np.zeros(0)
-    grid: Array = np.unique(np.concatenate(axes))
+    grid = np.unique(np.concatenate(axes))
     grid = grid[(grid >= max(xs[0] for xs in axes)) & (grid <= min(xs[-1] for xs in axes))]
     most = max(enough, 2 * max(map(len, axes)))
     if len(grid) > most:
         grid = grid[np.linspace(0, len(grid) - 1, most).round().astype(int)]
-    return grid
+    return np.asarray(grid)
 
 
 def seeds_at(grid: Array, group: Group, lines: Mapping[Run, Line]) -> Array:

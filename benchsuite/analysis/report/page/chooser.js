@@ -42,7 +42,10 @@ function heading(title, ...buttons) {
 
 function facetOf(key, values) {
   if (values.length > MOST_CHIPS && isNumeric(values)) {
-    const ends = [field(`min.${key}`, "number", `from ${values[0]}`), field(`max.${key}`, "number", `to ${values.at(-1)}`)];
+    const ends = [
+      field(`min.${key}`, "number", `from ${significant(Number(values[0]), 2)}`),
+      field(`max.${key}`, "number", `to ${significant(Number(values.at(-1)), 2)}`),
+    ];
     return element("div", { className: "range" }, ...ends);
   }
   const isEverywhere = sweep.groups.every(group => group.settings.has(key));
@@ -62,7 +65,9 @@ function setChosen(labels, isOn) {
   const changed = new Set(labels);
   const wasOn = chosenTest();
   const all = unique(sweep.groups.map(group => group.label));
-  const { on = [], off = [] } = Object.groupBy(all, label => ((changed.has(label) ? isOn : wasOn(label)) ? "on" : "off"));
+  const { on = [], off = [] } = Object.groupBy(all, label =>
+    (changed.has(label) ? isOn : wasOn(label)) ? "on" : "off",
+  );
   if (on.length < off.length) choose({ only: on.length ? on : "", hide: null });
   else choose({ only: null, hide: off });
 }
@@ -76,7 +81,13 @@ function listVariants() {
   const isChosen = chosenTest();
   list.replaceChildren(...labels.map(label => variantItem(byLabel.get(label), isChosen(label), isOneEnv)));
   if (labels.length < view.listed.length) {
-    list.append(element("li", {}, button(`List all ${whole(view.listed.length)}`, () => choose({ listed: "all" }), "link")));
+    list.append(
+      element(
+        "li",
+        {},
+        button(`List all ${whole(view.listed.length)}`, () => choose({ listed: "all" }), "link"),
+      ),
+    );
   }
   list.querySelectorAll("input")[focus]?.focus({ preventScroll: true });
 }
@@ -93,7 +104,9 @@ function variantItem(groups, checked, withScore) {
 
 // At the top of the page, so that a printout or a link can't hide that it shows only a part.
 function describeSelection() {
-  const filters = selectionKeys().filter(key => key !== "only" && key !== "hide").map(filterText);
+  const filters = selectionKeys()
+    .filter(key => key !== "only" && key !== "hide")
+    .map(filterText);
   const shown = `Showing ${whole(view.labels.length)} of ${counted(sweep.labelCount, "variant")}`;
   const text = filters.length ? `${shown}, with ${filters.join("; ")}. ` : `${shown}. `;
   byId("selection").replaceChildren(text, button("Show everything", clearSelection, "link"));

@@ -7,7 +7,11 @@ function setUpComparisons() {
   const baseline = menu("against", []);
   const words = caption();
   const table = new Table("comparisons");
-  byId("comparisons").append(element("div", { className: "controls" }, labelled("Against", baseline)), words, table.node);
+  byId("comparisons").append(
+    element("div", { className: "controls" }, labelled("Against", baseline)),
+    words,
+    table.node,
+  );
   byId("comparisons").hidden = sweep.groups.length === sweep.envs.length;
   onView(() => {
     const options = [["best", "the top scorer in view"]];
@@ -16,8 +20,14 @@ function setUpComparisons() {
     const parts = [...view.byEnv.values()].map(groups => pairsAgainst(baseline.value, groups));
     const rows = parts.flat();
     const rivals = unique(rows.map(pair => pair.b.label));
-    const against = column("Against", "text", pair => nameOf(pair.b.label), { saved: pair => pair.b.label, savedOnly: rivals.length === 1 });
-    table.show([variantColumn(pair => pair.a.label), envColumn(pair => pair.a.env), ...verdictColumns(against)], ...parts);
+    const against = column("Against", "text", pair => nameOf(pair.b.label), {
+      saved: pair => pair.b.label,
+      savedOnly: rivals.length === 1,
+    });
+    table.show(
+      [variantColumn(pair => pair.a.label), envColumn(pair => pair.a.env), ...verdictColumns(against)],
+      ...parts,
+    );
     const subject = rivals.length === 1 ? `Each variant against ${nameOf(rivals[0])}. ` : "";
     const method = `${CORRECTED} The seeds needed are a rough count per variant.`;
     words.textContent = rows.length ? `${subject}${method}` : "There is no pair in view to compare.";

@@ -6,7 +6,10 @@ function labelled(text, control) {
 
 // `options` are pairs of a value and its text. The first is the default.
 function menu(key, options) {
-  const select = element("select", { name: key, onchange: () => choose({ [key]: select.selectedIndex ? select.value : null }) });
+  const select = element("select", {
+    name: key,
+    onchange: () => choose({ [key]: select.selectedIndex ? select.value : null }),
+  });
   setOptions(select, options);
   onChoice(key, () => showOption(select));
   return select;
@@ -23,7 +26,11 @@ function showOption(select) {
 }
 
 function checkbox(key, text) {
-  const box = element("input", { type: "checkbox", name: key, onchange: () => choose({ [key]: box.checked ? "yes" : null }) });
+  const box = element("input", {
+    type: "checkbox",
+    name: key,
+    onchange: () => choose({ [key]: box.checked ? "yes" : null }),
+  });
   onChoice(key, () => (box.checked = choices.has(key)));
   return element("label", {}, box, text);
 }
@@ -53,6 +60,9 @@ function toggled(values, value) {
 
 // A test of whether a text has all the words that were typed into a field.
 function searchFor(key) {
-  const words = choice(key, "").toLowerCase().split(/[\s,]+/).filter(Boolean);
+  const words = choice(key, "")
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
   return text => words.every(word => text().toLowerCase().includes(word));
 }

@@ -40,14 +40,34 @@ function joined(name, lines, z, lineStyle) {
   const shared = { name, z, silent: true, progressive: 0 };
   return [
     { ...shared, type: "line", data, showSymbol: false, lineStyle: { ...lineStyle, join: "round" } },
-    { ...shared, type: "scatter", data: lone, symbolSize: 2 + 2 * lineStyle.width, itemStyle: { color: lineStyle.color } },
+    {
+      ...shared,
+      type: "scatter",
+      data: lone,
+      symbolSize: 2 + 2 * lineStyle.width,
+      itemStyle: { color: lineStyle.color },
+    },
   ];
 }
 
 // A closed outline, along the upper edge and back along the lower.
 function bandSeries(mean, color, isLog, opacity) {
   const floor = isLog ? Math.min(...[...mean.y, ...mean.low].filter(value => value > 0)) : -Infinity;
-  const edge = values => pointsOf(mean, false, values.map(value => Math.max(value, floor)));
+  const edge = values =>
+    pointsOf(
+      mean,
+      false,
+      values.map(value => Math.max(value, floor)),
+    );
   const data = [...edge(mean.high), ...edge(mean.low).reverse()].filter(([, y]) => Number.isFinite(y));
-  return { name: "band", type: "line", data, z: 3, silent: true, showSymbol: false, lineStyle: { width: 0 }, areaStyle: { color, opacity, origin: "start" } };
+  return {
+    name: "band",
+    type: "line",
+    data,
+    z: 3,
+    silent: true,
+    showSymbol: false,
+    lineStyle: { width: 0 },
+    areaStyle: { color, opacity, origin: "start" },
+  };
 }

@@ -14,11 +14,21 @@ function probeCurves(panel, pointer, scale) {
   const isMain = line => !line.run || line.run.status === "running";
   const shown = points.filter(point => point === nearest || (isMain(point.line) && isNamed(point.line)));
   shown.sort((a, b) => b.y - a.y);
-  const digits = tellingApart(shown.flatMap(point => [point.y, point.low, point.high]), 6);
+  const digits = tellingApart(
+    shown.flatMap(point => [point.y, point.low, point.high]),
+    6,
+  );
   const rows = shown.map(point => ({ ...readoutRow(point, digits, nearest.x), nearest: point === nearest }));
-  for (const { group } of panel.curves.filter(({ mean }) => isNamed(mean) && !mean.x.length && !shown.some(({ line }) => line.group === mean.group))) {
+  for (const { group } of panel.curves.filter(
+    ({ mean }) => isNamed(mean) && !mean.x.length && !shown.some(({ line }) => line.group === mean.group),
+  )) {
     const isCounted = group.runs.some(run => IN_MEAN.includes(run.status));
-    rows.push({ color: colorOf(group.label), name: nameOf(group.label), value: isCounted ? "no mean" : "not counted", remark: group.count });
+    rows.push({
+      color: colorOf(group.label),
+      name: nameOf(group.label),
+      value: isCounted ? "no mean" : "not counted",
+      remark: group.count,
+    });
   }
   return {
     title: `${panel.yName}, at ${significant(nearest.x, 6)} ${panel.xUnit}`,
@@ -42,7 +52,13 @@ function readoutRow({ line: { group, run }, x, y, low, high }, digits, titleX) {
   const name = run ? `${nameOf(group.label)}, seed ${run.seed}` : nameOf(group.label);
   const standing = run && !IN_MEAN.includes(run.status) ? `${run.status}: not counted` : "";
   const remark = [standing, x === titleX ? "" : `at ${significant(x, 6)}`].filter(Boolean).join(" ");
-  return { color: colorOf(group.label), name, value: significant(y, digits), interval: intervalText(low, high, digits), remark };
+  return {
+    color: colorOf(group.label),
+    name,
+    value: significant(y, digits),
+    interval: intervalText(low, high, digits),
+    remark,
+  };
 }
 
 function traced(line, panel) {

@@ -9,12 +9,18 @@ function setUpCurves() {
   const names = sweep.metrics.map(metric => metric.name);
   const metrics = chips("metric", names, names.slice(0, 1));
   if (names.length > 2) {
-    metrics.append(button("All", () => choose({ metric: chosen("metric").length < names.length ? names : null }), "link"));
+    metrics.append(
+      button("All", () => choose({ metric: chosen("metric").length < names.length ? names : null }), "link"),
+    );
   }
   const smoothing = element("input", { type: "range", name: "smooth", min: 0, max: sweep.smoothings });
   smoothing.oninput = () => choose({ smooth: smoothing.valueAsNumber ? smoothing.value : null });
   const axis = menu("x", Object.entries(sweep.axes));
-  const bands = menu("bands", [["auto", "Auto"], ["on", "On"], ["off", "Off"]]);
+  const bands = menu("bands", [
+    ["auto", "Auto"],
+    ["on", "On"],
+    ["off", "Off"],
+  ]);
   const controls = [labelled("Over", axis), labelled("Smoothing", smoothing), labelled("Bands", bands)];
   controls.push(checkbox("seeds", "Single seeds"), checkbox("log", "Log scale"));
   const figures = new Figures("", ZoomingFigure);
@@ -61,7 +67,12 @@ function allLines(curves) {
 function zoomed(curves, [from, to]) {
   if (from === undefined) return curves;
   const cut = line => within(line, from, to);
-  return curves.map(({ group, mean, seeds, rest }) => ({ group, mean: cut(mean), seeds: seeds.map(cut), rest: rest.map(cut) }));
+  return curves.map(({ group, mean, seeds, rest }) => ({
+    group,
+    mean: cut(mean),
+    seeds: seeds.map(cut),
+    rest: rest.map(cut),
+  }));
 }
 
 function describeCurves(panel) {
@@ -89,15 +100,19 @@ function curveCaption(panels) {
     sentences.push("Dotted: runs that are not counted, and stretches that not all runs cover.");
   }
   sentences.push(windows[0] > 1 ? `Moving average of ${span} rows.` : "No smoothing.");
-  if (allLines(curves).some(line => line.isThinned)) sentences.push("Long curves are thinned, and keep their highs and lows.");
+  if (allLines(curves).some(line => line.isThinned))
+    sentences.push("Long curves are thinned, and keep their highs and lows.");
   if (isLog) sentences.push("Values that are not above 0 are left out.");
   return sentences.join(" ");
 }
 
 function showLegend(node) {
-  const entries = [...colors].map(([label, color]) => highlights(element("span", {}, swatch(color), nameOf(label)), label));
-  const others = view.labels.length - colors.size;
-  if (others) entries.push(element("span", {}, swatch(GREY), `${counted(others, "other variant")}: point at one to name it`));
+  const entries = namedAmong(view.labels).map(label =>
+    highlights(element("span", {}, swatch(colorOf(label)), nameOf(label)), label),
+  );
+  const others = view.labels.length - entries.length;
+  if (others)
+    entries.push(element("span", {}, swatch(GREY), `${counted(others, "other variant")}: point at one to name it`));
   if (namesExplained()) entries.push(element("span", { className: "explained" }, namesExplained()));
   node.replaceChildren(...entries);
 }

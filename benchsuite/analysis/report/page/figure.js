@@ -13,11 +13,22 @@ class Figure {
     this.plot = element("div", { className: "plot", role: "img" }, this.canvas, this.overlay);
     this.title = element("span");
     this.tools = element("span", { className: "tools" });
-    this.tools.append(button("SVG", () => save(this.description.title, "svg", pictureAsSvg(this.description, SAVED_WIDTH))));
-    this.tools.append(button("PNG", async () => save(this.description.title, "png", await pictureAsPng(this.description, SAVED_WIDTH))));
+    this.tools.append(
+      button("SVG", () => save(this.description.title, "svg", pictureAsSvg(this.description, SAVED_WIDTH))),
+    );
+    this.tools.append(
+      button("PNG", async () => save(this.description.title, "png", await pictureAsPng(this.description, SAVED_WIDTH))),
+    );
     this.note = element("p", { className: "caption screen-only" });
     this.printed = element("div", { className: "print-only" });
-    this.node = element("figure", {}, element("figcaption", {}, this.title, this.tools), this.plot, this.note, this.printed);
+    this.node = element(
+      "figure",
+      {},
+      element("figcaption", {}, this.title, this.tools),
+      this.plot,
+      this.note,
+      this.printed,
+    );
 
     this.observers = [
       new IntersectionObserver(() => this.drawIfNear(), { rootMargin: "200px" }),
@@ -91,14 +102,27 @@ class Figure {
   mark({ lines = [], dots = [] }) {
     const { x, y } = this.scale;
     for (const { points, color } of lines) {
-      const inside = points.map(([across, up]) => [x(across), y(up)]).filter(pixel => this.chart.containPixel("grid", pixel));
+      const inside = points
+        .map(([across, up]) => [x(across), y(up)])
+        .filter(pixel => this.chart.containPixel("grid", pixel));
       const line = { points: inside.join(" "), fill: "none", "stroke-linejoin": "round" };
       this.overlay.append(shape("polyline", { ...line, stroke: "white", "stroke-width": 6 }));
-      this.overlay.append(shape("polyline", { ...line, stroke: color === GREY ? TEXT.color : color, "stroke-width": 3 }));
+      this.overlay.append(
+        shape("polyline", { ...line, stroke: color === GREY ? TEXT.color : color, "stroke-width": 3 }),
+      );
     }
     for (const dot of dots.filter(dot => this.chart.containPixel("grid", [x(dot.x), y(dot.y)]))) {
       const fill = dot.color === GREY ? TEXT.color : dot.color;
-      this.overlay.append(shape("circle", { cx: x(dot.x), cy: y(dot.y) + (dot.lift ?? 0), r: 5, fill, stroke: "white", "stroke-width": 1.5 }));
+      this.overlay.append(
+        shape("circle", {
+          cx: x(dot.x),
+          cy: y(dot.y) + (dot.lift ?? 0),
+          r: 5,
+          fill,
+          stroke: "white",
+          "stroke-width": 1.5,
+        }),
+      );
     }
   }
 
@@ -140,7 +164,8 @@ class Figures {
 function highlights(node, label) {
   node.addEventListener("mouseenter", () => {
     for (const figure of allFigures) {
-      if (figure.chart && !figure.undrawn && figure.description.trace) figure.mark({ lines: figure.description.trace(label) });
+      if (figure.chart && !figure.undrawn && figure.description.trace)
+        figure.mark({ lines: figure.description.trace(label) });
     }
   });
   node.addEventListener("mouseleave", hideReadout);

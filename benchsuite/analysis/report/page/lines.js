@@ -58,7 +58,8 @@ function beyond(line, mean) {
 function pointsOf(line, isLog, values = line.y) {
   const points = Array.from(line.x, (x, index) => [x, isLog && values[index] <= 0 ? NaN : values[index]]);
   if (points.length > 1 && points[0][0] < line.from) points[0] = between(points[0], points[1], line.from);
-  if (points.length > 1 && points.at(-1)[0] > line.to) points[points.length - 1] = between(points.at(-2), points.at(-1), line.to);
+  if (points.length > 1 && points.at(-1)[0] > line.to)
+    points[points.length - 1] = between(points.at(-2), points.at(-1), line.to);
   return points;
 }
 

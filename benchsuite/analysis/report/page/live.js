@@ -32,10 +32,14 @@ function restorePlace() {
     allFigures.forEach(figure => figure.drawIfNear());
   }
   let timer;
-  addEventListener("scroll", () => {
-    clearTimeout(timer);
-    timer = setTimeout(rememberPlace, 400);
-  }, { capture: true });
+  addEventListener(
+    "scroll",
+    () => {
+      clearTimeout(timer);
+      timer = setTimeout(rememberPlace, 400);
+    },
+    { capture: true },
+  );
 }
 
 function setUpLive() {
@@ -50,7 +54,8 @@ function setUpLive() {
   }
   const loaded = performance.now();
   const timer = setInterval(() => {
-    const isReading = !byId("readout").hidden || !getSelection().isCollapsed || document.activeElement.matches("select");
+    const isReading =
+      !byId("readout").hidden || !getSelection().isCollapsed || document.activeElement.matches("select");
     const isQuiet = performance.now() - lastTouched > (isReading ? QUIET_WHILE_READING : QUIET);
     const isDue = performance.now() - loaded > 1000 * reloadEvery;
     if (!isDue || !isQuiet || document.hidden || choices.has("paused")) return;

@@ -8,7 +8,17 @@ async function start() {
     updateNames();
     updateColors();
   });
-  for (const setUp of [setUpChooser, setUpVerdicts, setUpCurves, setUpScores, setUpComparisons, setUpSettings, setUpRuns, setUpProblems]) setUp();
+  for (const setUp of [
+    setUpChooser,
+    setUpVerdicts,
+    setUpCurves,
+    setUpScores,
+    setUpComparisons,
+    setUpSettings,
+    setUpRuns,
+    setUpProblems,
+  ])
+    setUp();
   setUpLinks();
   setUpLive();
   await updated;

@@ -1,6 +1,6 @@
 // Short names for the variants in view: only what tells them apart.
 
-const LONG_NAME = 40; // letters
+const LONG_NAME = 36; // letters
 const BETWEEN_VALUES = "\u00a0· ";
 const naming = {};
 
@@ -25,7 +25,8 @@ function ownParts(label) {
 function gridKeys(names) {
   if (names.length < 2 || names.every(parts => parts.join(", ").length <= LONG_NAME)) return [];
   const keys = names[0].map(part => part.split("=")[0]);
-  const hasKeys = parts => parts.length === keys.length && parts.every((part, place) => part.startsWith(`${keys[place]}=`));
+  const hasKeys = parts =>
+    parts.length === keys.length && parts.every((part, place) => part.startsWith(`${keys[place]}=`));
   return keys.length > 1 && names.every(hasKeys) ? keys : [];
 }
 

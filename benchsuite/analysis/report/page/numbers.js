@@ -5,7 +5,8 @@ const numberFormats = new Map();
 
 function numberFormat(options) {
   const key = JSON.stringify(options);
-  if (!numberFormats.has(key)) numberFormats.set(key, new Intl.NumberFormat("en", { signDisplay: "negative", ...options }));
+  if (!numberFormats.has(key))
+    numberFormats.set(key, new Intl.NumberFormat("en", { signDisplay: "negative", ...options }));
   return numberFormats.get(key);
 }
 
@@ -29,7 +30,10 @@ function tellingApart(values, digits) {
 
 // The same decimals for a whole column, unless its numbers differ too much in size.
 function columnFormat(values) {
-  const sizes = values.filter(value => Number.isFinite(value) && value !== 0).map(Math.abs).sort((a, b) => a - b);
+  const sizes = values
+    .filter(value => Number.isFinite(value) && value !== 0)
+    .map(Math.abs)
+    .sort((a, b) => a - b);
   if (sizes.every(Number.isInteger)) return significant;
   const digits = tellingApart(values, 4);
   const usual = sizes[sizes.length >> 1];
@@ -46,7 +50,9 @@ function whole(value) {
 
 function tickText(value) {
   const isRound = Math.abs(value) >= 1000 && Math.abs(value) < 1e15 && value % 100 === 0;
-  return isRound ? numberFormat({ notation: "compact", maximumSignificantDigits: 9 }).format(value) : significant(value, 9);
+  return isRound
+    ? numberFormat({ notation: "compact", maximumSignificantDigits: 9 }).format(value)
+    : significant(value, 9);
 }
 
 function counted(number, noun) {

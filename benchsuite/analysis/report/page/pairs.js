@@ -17,7 +17,8 @@ function pairOf(a, b) {
   if (place === undefined) return { a, b, note: "not in this page: narrow the report with --where" };
   const at = name => pairs[name][place];
   const pair = { a, b, p: at("p_value"), seeds: at("seeds_needed"), note: at("note") };
-  if (a.index === first) return { ...pair, difference: at("difference"), low: at("low"), high: at("high"), verdict: at("verdict") };
+  if (a.index === first)
+    return { ...pair, difference: at("difference"), low: at("low"), high: at("high"), verdict: at("verdict") };
   const verdict = OPPOSITE[at("verdict")] ?? at("verdict");
   return { ...pair, difference: -at("difference"), low: -at("high"), high: -at("low"), verdict };
 }

@@ -29,7 +29,9 @@ function valueAxis(name, length, more = {}) {
   return {
     type: "value",
     scale: true,
-    ...(more.type === "log" ? {} : { min: range => range.min - padding(range), max: range => range.max + padding(range) }),
+    ...(more.type === "log"
+      ? {}
+      : { min: range => range.min - padding(range), max: range => range.max + padding(range) }),
     nameGap: 28,
     name: wrapped(name, length).join("\n"),
     nameLocation: "middle",
@@ -39,7 +41,13 @@ function valueAxis(name, length, more = {}) {
     axisTick: { show: false },
     splitLine: { showMinLine: more.type === "log", showMaxLine: more.type === "log", lineStyle: { color: "#e9ecf0" } },
     ...more,
-    axisLabel: { ...TEXT, formatter: tickText, hideOverlap: true, ...(more.type === "log" ? {} : NO_END_LABELS), ...more.axisLabel },
+    axisLabel: {
+      ...TEXT,
+      formatter: tickText,
+      hideOverlap: true,
+      ...(more.type === "log" ? {} : NO_END_LABELS),
+      ...more.axisLabel,
+    },
   };
 }
 
@@ -72,12 +80,18 @@ function picture(description, width) {
   const graphic = [];
   const write = (lines, x, y, style) => {
     for (const [row, text] of lines.entries()) {
-      graphic.push({ type: "text", x, y: y + row * LINE_HEIGHT, style: { fontFamily: FONT, fontSize: 12, fill: "#1b2430", text, ...style } });
+      graphic.push({
+        type: "text",
+        x,
+        y: y + row * LINE_HEIGHT,
+        style: { fontFamily: FONT, fontSize: 12, fill: "#1b2430", text, ...style },
+      });
     }
     return lines.length * LINE_HEIGHT;
   };
   const { height, option } = description.layout(width);
-  const above = 12 + write(wrapped(description.title, width - 24, "bold 13px"), 12, 10, { fontSize: 13, fontWeight: "bold" });
+  const above =
+    12 + write(wrapped(description.title, width - 24, "bold 13px"), 12, 10, { fontSize: 13, fontWeight: "bold" });
 
   let y = above + height;
   const legend = description.legend ?? [];
@@ -93,7 +107,10 @@ function picture(description, width) {
   }
   const words = [description.caption, description.legend ? namesExplained() : ""].filter(Boolean).join(" ");
   y += 10 + write(wrapped(words, width - 24, "11px"), 12, y + 4, { fontSize: 11, fill: "#5b6675" });
-  return { height: y, option: { ...withFrame(option, above, y - above - height), graphic, backgroundColor: "#ffffff" } };
+  return {
+    height: y,
+    option: { ...withFrame(option, above, y - above - height), graphic, backgroundColor: "#ffffff" },
+  };
 }
 
 function pictureAsSvg(description, width) {

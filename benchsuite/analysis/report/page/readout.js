@@ -8,7 +8,11 @@ const NARROW = 600;
 function showReadout(title, rows, event, plot) {
   const box = byId("readout");
   const lines = rows.map(readoutLine);
-  box.replaceChildren(element("div", {}, title), element("div", { className: "detail" }, keysText()), element("table", {}, ...lines));
+  box.replaceChildren(
+    element("div", {}, title),
+    element("div", { className: "detail" }, keysText()),
+    element("table", {}, ...lines),
+  );
   box.hidden = false;
 
   const screen = document.documentElement;
@@ -65,13 +69,17 @@ function leastBy(items, measure) {
 // A figure's `probe` for dots, each with an `x`, a `y` and a `group`.
 function probeDots(dots, title) {
   return (pointer, scale) => {
-    const dot = leastBy(dots, dot => Math.hypot(scale.x(dot.x) - pointer.x, scale.y(dot.y) + (dot.lift ?? 0) - pointer.y));
+    const dot = leastBy(dots, dot =>
+      Math.hypot(scale.x(dot.x) - pointer.x, scale.y(dot.y) + (dot.lift ?? 0) - pointer.y),
+    );
     if (!dot) return null;
     const { group, run } = dot;
     const digits = tellingApart([group.score, group.low, group.high, run?.score], 6);
     const color = colorOf(group.label);
     const details = { interval: intervalText(group.low, group.high, digits), remark: group.count };
-    const rows = [{ color, name: nameOf(group.label), value: significant(group.score, digits), ...details, nearest: true }];
+    const rows = [
+      { color, name: nameOf(group.label), value: significant(group.score, digits), ...details, nearest: true },
+    ];
     if (run) rows.push({ color, name: `seed ${run.seed}`, value: significant(run.score, digits), nearest: true });
     return { title, rows, dots: [{ ...dot, color }] };
   };

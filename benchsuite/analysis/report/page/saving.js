@@ -19,8 +19,18 @@ function toCsv(rows) {
 
 // The first row is the header. It needs booktabs.
 function toLatex(rows, isNumber) {
-  const cell = text => Array.from(text.normalize("NFC").replace(/\s+/g, " "), letter => sweep.latex[letter] ?? letter).join("");
+  const cell = text =>
+    Array.from(text.normalize("NFC").replace(/\s+/g, " "), letter => sweep.latex[letter] ?? letter).join("");
   const [header, ...body] = rows.map(row => `${row.map(cell).join(" & ")} \\\\`);
   const alignment = isNumber.map(right => (right ? "r" : "l")).join("");
-  return [`\\begin{tabular}{${alignment}}`, "\\toprule", header, "\\midrule", ...body, "\\bottomrule", "\\end{tabular}", ""].join("\n");
+  return [
+    `\\begin{tabular}{${alignment}}`,
+    "\\toprule",
+    header,
+    "\\midrule",
+    ...body,
+    "\\bottomrule",
+    "\\end{tabular}",
+    "",
+  ].join("\n");
 }

@@ -3,7 +3,10 @@
 const FIGURE_ROWS = [10, 50, 200];
 
 function setUpScores() {
-  const rows = menu("dots", FIGURE_ROWS.map(count => [count, `the best ${count}`]));
+  const rows = menu(
+    "dots",
+    FIGURE_ROWS.map(count => [count, `the best ${count}`]),
+  );
   const controls = element("div", { className: "controls" }, labelled("Draw", rows));
   const figures = new Figures();
   const words = caption();
@@ -61,12 +64,21 @@ function scoreLayout(groups, dots, title, width) {
   const rows = rowAxis(names, width * 0.45);
   const bars = groups.map((group, row) => ({
     type: "line",
-    data: group.low === null ? [] : [[group.low, row], [group.high, row]],
+    data:
+      group.low === null
+        ? []
+        : [
+            [group.low, row],
+            [group.high, row],
+          ],
     showSymbol: false,
     silent: true,
     lineStyle: { color: colorOf(group.label), width: 9, opacity: 0.35 },
   }));
-  const ticks = groups.map((group, row) => ({ value: [group.score, row], itemStyle: { color: colorOf(group.label), opacity: 1 } }));
+  const ticks = groups.map((group, row) => ({
+    value: [group.score, row],
+    itemStyle: { color: colorOf(group.label), opacity: 1 },
+  }));
   const seeds = dots.map(({ x, y, lift }) => ({ value: [x, y], symbolOffset: [0, lift] }));
   const scatter = { type: "scatter", silent: true, progressive: 0 };
   const series = [
@@ -80,14 +92,32 @@ function scoreLayout(groups, dots, title, width) {
 function setUpAcrossEnvs() {
   const table = new Table("across-envs");
   const scale = `Normalised by ${sweep.across[0].normalized_by}. Intervals: 95% stratified bootstrap, widened for few seeds.`;
-  const part = element("div", {}, element("h3", {}, "Across envs"), caption(`Over all of the report's envs, whichever are in view. ${scale}`), table.node);
+  const part = element(
+    "div",
+    {},
+    element("h3", {}, "Across envs"),
+    caption(`Over all of the report's envs, whichever are in view. ${scale}`),
+    table.node,
+  );
   byId("scores").append(part);
   const number = (title, key) => column(title, "number", key, { unit: "normalised" });
   onView(() => {
     const labels = new Set(view.labels);
-    const columns = [variantColumn(row => row.label), number("Interquartile mean", "iqm"), number("Low", "iqm_low"), number("High", "iqm_high")];
-    columns.push(number("Optimality gap", "optimality_gap"), number("Gap low", "optimality_gap_low"), number("Gap high", "optimality_gap_high"));
-    table.show([...columns, column("Runs", "number", "n"), column("Note", "note", "note")], sweep.across.filter(row => labels.has(row.label)));
+    const columns = [
+      variantColumn(row => row.label),
+      number("Interquartile mean", "iqm"),
+      number("Low", "iqm_low"),
+      number("High", "iqm_high"),
+    ];
+    columns.push(
+      number("Optimality gap", "optimality_gap"),
+      number("Gap low", "optimality_gap_low"),
+      number("Gap high", "optimality_gap_high"),
+    );
+    table.show(
+      [...columns, column("Runs", "number", "n"), column("Note", "note", "note")],
+      sweep.across.filter(row => labels.has(row.label)),
+    );
     part.hidden = !labels.size;
   });
 }

@@ -11,13 +11,20 @@ function setUpSettings() {
   const table = new Table("effects");
   const method = `Each value against the lowest, where all other settings are equal, over all of the report's variants. ${CORRECTED}`;
   const effects = element("div", {}, element("h3", {}, "Effects"), caption(method), table.node);
-  const words = "Bars: the share of the variance among the scores that a setting alone explains, over all of the report's variants. Dots: the variants in view.";
+  const words =
+    "Bars: the share of the variance among the scores that a setting alone explains, over all of the report's variants. Dots: the variants in view.";
   section.append(caption(words), figures.node, effects);
   onView(() => {
-    const families = Map.groupBy(view.groups.filter(group => group.n), group => JSON.stringify([group.env, group.alg]));
+    const families = Map.groupBy(
+      view.groups.filter(group => group.n),
+      group => JSON.stringify([group.env, group.alg]),
+    );
     figures.show([...families.values()].flatMap(describeFamily));
     const rows = sweep.effects.filter(row => families.has(JSON.stringify([row.env, row.alg])));
-    table.show(effectColumns(), rows.map(row => ({ ...row, p: row.p_value, seeds: row.seeds_needed })));
+    table.show(
+      effectColumns(),
+      rows.map(row => ({ ...row, p: row.p_value, seeds: row.seeds_needed })),
+    );
     effects.hidden = !rows.length;
   });
 }
@@ -48,7 +55,10 @@ function describeFamily(groups) {
 function describeShares(name, rows) {
   const percent = share => `${Math.round(100 * share)}%`;
   const layout = width => {
-    const { axis, height } = rowAxis(rows.map(row => row.setting), width * 0.48);
+    const { axis, height } = rowAxis(
+      rows.map(row => row.setting),
+      width * 0.48,
+    );
     const data = rows.map(row => ({ value: row.share, itemStyle: { color: row.values === null ? GREY : PALETTE[0] } }));
     const label = { ...TEXT, show: true, position: "right", formatter: bar => percent(bar.value) };
     const axisLabel = { formatter: percent, showMinLabel: true };
@@ -56,10 +66,19 @@ function describeShares(name, rows) {
     const series = [{ type: "bar", data, label, barMaxWidth: 18, silent: true }];
     return { height: Math.max(SMALL_HEIGHT, height + 60), option: { xAxis, yAxis: axis, series } };
   };
-  const words = "Bar: the share of the variance among the scores that this alone explains, over all of the report's variants.";
-  const noted = Map.groupBy(rows.filter(row => row.note), row => row.note);
+  const words =
+    "Bar: the share of the variance among the scores that this alone explains, over all of the report's variants.";
+  const noted = Map.groupBy(
+    rows.filter(row => row.note),
+    row => row.note,
+  );
   const settings = rows.filter(row => row.values !== null).length;
-  const note = [...noted].map(([text, own]) => `${own.length === settings && settings > 1 ? "All" : own.map(row => row.setting).join(", ")}: ${text}.`).join(" ");
+  const note = [...noted]
+    .map(
+      ([text, own]) =>
+        `${own.length === settings && settings > 1 ? "All" : own.map(row => row.setting).join(", ")}: ${text}.`,
+    )
+    .join(" ");
   return { id: JSON.stringify([name]), title: `${name}: what matters`, caption: `${words} ${note}`, note, layout };
 }
 
@@ -96,8 +115,16 @@ function numberAxis(key, numbers, width) {
 
 function levelAxis(key, values, width) {
   const room = Math.max(50, (width - 80) / values.length - 4);
-  const formatter = place => wrapped(values[place] ?? "", room).slice(0, 3).join("\n");
-  const axisLabel = { customValues: values.map((_, place) => place), formatter, showMinLabel: true, showMaxLabel: true };
+  const formatter = place =>
+    wrapped(values[place] ?? "", room)
+      .slice(0, 3)
+      .join("\n");
+  const axisLabel = {
+    customValues: values.map((_, place) => place),
+    formatter,
+    showMinLabel: true,
+    showMaxLabel: true,
+  };
   return valueAxis(key, width - 80, { min: -0.5, max: values.length - 0.5, splitLine: { show: false }, axisLabel });
 }
 

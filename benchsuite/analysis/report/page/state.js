@@ -46,7 +46,10 @@ const waiting = new Set();
 function schedule(listener) {
   if (waiting.has(listener)) return;
   waiting.add(listener);
-  updated = updated.then(() => waiting.delete(listener)).then(listener).catch(reportError);
+  updated = updated
+    .then(() => waiting.delete(listener))
+    .then(listener)
+    .catch(reportError);
 }
 
 addEventListener("hashchange", () => {

@@ -23,7 +23,7 @@ async function loadSweep() {
     });
   }
   sweep.envs = unique(sweep.groups.map(group => group.env));
-  sweep.algs = unique(sweep.groups.map(group => group.alg));
+  sweep.algs = unique(sweep.groups.map(group => group.alg)).sort();
   sweep.labelCount = unique(sweep.groups.map(group => group.label)).length;
 }
 
@@ -48,7 +48,11 @@ function filterTests() {
     return group => !values.size || values.has(valueOf(group));
   };
   const matches = searchFor("search");
-  const tests = [among("env", group => group.env), among("alg", group => group.alg), group => matches(() => group.label)];
+  const tests = [
+    among("env", group => group.env),
+    among("alg", group => group.alg),
+    group => matches(() => group.label),
+  ];
   for (const [key] of sweep.settingValues) {
     tests.push(among(`set.${key}`, group => group.settings.get(key) ?? UNSET));
     if (choices.has(`min.${key}`)) tests.push(group => Number(group.settings.get(key)) >= Number(choice(`min.${key}`)));
@@ -67,7 +71,9 @@ function chosenTest() {
 function bestFirst(groups) {
   const places = new Map();
   for (const rivals of Map.groupBy(groups, group => group.env).values()) {
-    rivals.forEach((group, place) => {
+    let place = 0;
+    rivals.forEach((group, index) => {
+      if (group.score !== rivals[place].score) place = index; // ties share their place
       if (!places.has(group.label)) places.set(group.label, []);
       places.get(group.label).push(group.n ? (place + 0.5) / rivals.length : 1);
     });

@@ -63,13 +63,23 @@ class Table {
     const next = column !== current ? column.title : sign > 0 ? `-${column.title}` : null;
     const ariaSort = column !== current ? null : sign > 0 ? "ascending" : "descending";
     const sorter = button(column.title, () => choose({ [`sort.${this.id}`]: next }));
-    return element("th", { className: column.kind, scope: "col", ariaSort }, sorter, column.hint ? element("small", {}, column.hint) : null);
+    return element(
+      "th",
+      { className: column.kind, scope: "col", ariaSort },
+      sorter,
+      column.hint ? element("small", {}, column.hint) : null,
+    );
   }
 
   linesOf(row, columns, formats) {
     const cells = columns.map((column, index) => {
       const className = `${column.kind} ${column.className?.(row) ?? ""}`;
-      return element("td", { className }, column.color ? swatch(column.color(row)) : null, formats[index](column.value(row)));
+      return element(
+        "td",
+        { className },
+        column.color ? swatch(column.color(row)) : null,
+        formats[index](column.value(row)),
+      );
     });
     const line = element("tr", {}, ...cells);
     if (!this.details) return [line];
@@ -110,7 +120,14 @@ class Table {
     const columns = this.columns.filter(column => !column.savedOnly);
     const formats = formatsOf(columns, this.rows);
     const rows = this.sorted().map(row => columns.map((column, index) => formats[index](column.value(row))));
-    save(this.id, "tex", toLatex([columns.map(column => column.hint || column.title), ...rows], columns.map(column => column.kind === "number")));
+    save(
+      this.id,
+      "tex",
+      toLatex(
+        [columns.map(column => column.hint || column.title), ...rows],
+        columns.map(column => column.kind === "number"),
+      ),
+    );
   }
 }
 
@@ -136,7 +153,11 @@ function column(title, kind, value, more = {}) {
 
 // A saved CSV file has whole labels, since it lacks the line that says what all share.
 function variantColumn(labelOf) {
-  return column("Variant", "text", row => nameOf(labelOf(row)), { hint: keysText(), saved: labelOf, color: row => colorOf(labelOf(row)) });
+  return column("Variant", "text", row => nameOf(labelOf(row)), {
+    hint: keysText(),
+    saved: labelOf,
+    color: row => colorOf(labelOf(row)),
+  });
 }
 
 function envColumn(envOf) {

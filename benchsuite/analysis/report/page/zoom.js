@@ -47,7 +47,16 @@ class ZoomingFigure extends Figure {
     this.isDragging = right - left > LEAST_DRAG;
     if (!this.isDragging) return;
     hideReadout();
-    this.overlay.append(shape("rect", { x: left, y: top, width: right - left, height: bottom - top, fill: "#0072B222", stroke: "#0072B2" }));
+    this.overlay.append(
+      shape("rect", {
+        x: left,
+        y: top,
+        width: right - left,
+        height: bottom - top,
+        fill: "#0072B222",
+        stroke: "#0072B2",
+      }),
+    );
   }
 
   endDrag(event) {
