@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,17 @@ ACTIONS = {
     "sort runs": {"sort.runs": "-Score"},
     "search runs": {"find": "seed=1"},
 }
-TIMED = (
-    "const began = performance.now(); choose(args[0]); await updated; await frame(); return performance.now() - began"
-)
+TIMED = """
+const began = performance.now();
+choose(args[0]);
+await updated;
+await frame();
+const took = performance.now() - began;
+choose(Object.fromEntries(Object.keys(args[0]).map(key => [key, null])));
+await updated;
+await frame();
+return took;
+"""
 
 
 def fabricate(folder: str, runs: int, seeds: int) -> None:
@@ -51,27 +60,26 @@ def fabricate(folder: str, runs: int, seeds: int) -> None:
         task.run.status_file.write_text(json.dumps(ending))
 
 
-def measure(page: Path, name: str) -> float:
-    """The best of three each, in a browser that is already open. Returns the seconds until the page can be used."""
+def measure(page: Path, name: str, tries: int) -> float:
+    """Prints the best times in a browser that is already open, and returns that until the page can be used."""
+    times = defaultdict(list)
     with launch(name) as browser:
-        loading = min(browser.open(page) for _ in range(3)) / 1000
-        times = {}
-        for action, choices in ACTIONS.items():
-            tries = []
-            for _ in range(3):
-                browser.open(page)
-                tries.append(browser.run(TIMED, choices) / 1000)
-            times[action] = min(tries)
+        for _ in range(tries):
+            times["loading"].append(browser.open(page) / 1000)
+            for action, choices in ACTIONS.items():
+                times[action].append(browser.run(TIMED, choices) / 1000)
         if complaints := browser.complaints():
             sys.exit(f"{name}: {complaints}")
-    print(f"  {name}: usable in {loading:.2f} s; {', '.join(f'{what} {took:.2f} s' for what, took in times.items())}")
-    return loading
+    print(f"  {name}: {', '.join(f'{what} {min(seconds):.2f} s' for what, seconds in times.items())}")
+    return min(times["loading"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--seeds", type=int, default=10, help="per variant")
+    parser.add_argument("--browsers", nargs="+", choices=PROGRAMS, default=PROGRAMS)
+    parser.add_argument("--tries", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder to write the pages to")
     arguments = parser.parse_args()
     is_missed = False
@@ -84,7 +92,7 @@ def main() -> None:
             print(
                 f"{runs:,} runs: {megabytes:.1f} MB, loaded and written in {time.process_time() - began:.1f} s of CPU"
             )
-            slowest = max(measure(page, name) for name in PROGRAMS)
+            slowest = max(measure(page, name, arguments.tries) for name in arguments.browsers)
         is_missed |= runs <= 1000 and (megabytes >= MOST_MEGABYTES or slowest >= MOST_SECONDS)
     sys.exit(is_missed)
 

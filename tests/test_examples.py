@@ -129,7 +129,8 @@ def test_every_algorithms_score_is_kept(shrunk, run_script):
 def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
     assert "HopperBulletEnv-v0" in run_script("plots/scores.py", "-o", ".", codes=(0, 1))
     run_script("plots/speed.py", "-o", ".")
-    assert {path.name for path in Path().glob("*.png")} == {path.name for path in ROOT.glob("plots/*.png")}
+    drawn = {path.name for path in Path().glob("*.png")} | {"report.png"}  # which test_report_page.py draws
+    assert drawn == {path.name for path in ROOT.glob("plots/*.png")}
 
 
 def test_the_atari_benchmark(shrunk, run_script):
@@ -169,4 +170,4 @@ def test_no_script_is_left_out():
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
-    assert found == helpers | run_here | {"faults"}  # which test_resume.py runs
+    assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

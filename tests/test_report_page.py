@@ -2,9 +2,11 @@
 
 import csv
 import io
+import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext, suppress
 from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +17,7 @@ import pytest
 from browsers import PROGRAMS, is_installed, launch, wait_for
 from matplotlib.collections import PolyCollection
 from PIL import Image
-from support import write_run
+from support import ROOT, write_run
 
 from benchsuite import Results
 from benchsuite.analysis.latex import latex_text
@@ -312,3 +314,19 @@ def test_a_watched_page_follows_the_sweep_and_keeps_the_readers_place_with_no_po
     assert browser.boxes("#runs")[0]["top"] == pytest.approx(place, abs=2) and len(browser.texts(".opened")) == 1
     assert browser.text("#chosen-count") == "1 of 2 variants" and "loss/critic" in browser.text("#curves figcaption")
     assert browser.texts("#live") == []  # the watcher has ended
+
+
+def test_the_scripts_that_measure_and_picture_the_report_run(browser, monkeypatch, capsys):
+    if browser.name != "chromium":
+        pytest.skip("one browser shows it")
+    monkeypatch.setattr("browsers.launch", lambda name: nullcontext(browser))
+    monkeypatch.syspath_prepend(ROOT / "plots")
+    write_run("runs")
+    for script, options in {
+        "benchmarks": "--runs 4 --seeds 2 --tries 1 --browsers chromium",
+        "plots": "runs -o .",
+    }.items():
+        monkeypatch.setattr(sys, "argv", ["report.py", *options.split()])
+        with suppress(SystemExit):  # whether it met its targets is not for a test to say
+            runpy.run_path(str(ROOT / script / "report.py"), run_name="__main__")
+    assert "chromium: loading" in capsys.readouterr().out and Image.open("report.png").height == 1250
