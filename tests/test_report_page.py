@@ -322,10 +322,8 @@ def test_the_scripts_that_measure_and_picture_the_report_run(browser, monkeypatc
     monkeypatch.setattr("browsers.launch", lambda name: nullcontext(browser))
     monkeypatch.syspath_prepend(ROOT / "plots")
     write_run("runs")
-    for script, options in {
-        "benchmarks": "--runs 4 --seeds 2 --tries 1 --browsers chromium",
-        "plots": "runs -o .",
-    }.items():
+    scripts = {"benchmarks": "--runs 4 --seeds 2 --tries 1 --browsers chromium", "plots": "runs -o ."}
+    for script, options in scripts.items():
         monkeypatch.setattr(sys, "argv", ["report.py", *options.split()])
         with suppress(SystemExit):  # whether it met its targets is not for a test to say
             runpy.run_path(str(ROOT / script / "report.py"), run_name="__main__")
