@@ -64,6 +64,40 @@ class Nested(Match):
         return {"a": (np.full((4, 4, 1), 200, np.uint8), {"sign": self.signs[0] - 1}), "z": np.float32(self.signs[1:])}
 
 
+class Doors(gymnasium.Env):
+    """It publishes a mask `by` one of three ways, an empty one at termination, and refuses illegal actions."""
+
+    illegal = []  # noqa: RUF012 (of all envs, since a caller may swallow the error)
+
+    def __init__(self, by="info", choices=1, sees="vector"):
+        self.by, self.choices = by, choices
+        self.action_space = spaces.Discrete(4, start=2) if choices == 1 else spaces.MultiDiscrete([4] * choices)
+        self.seen = spaces.Box(0, 255, (4, 4), np.uint8) if sees == "image" else spaces.Box(-2, 2, (2,))
+        with_mask = spaces.Dict(seen=self.seen, action_mask=spaces.MultiBinary(4 * choices))
+        self.observation_space = with_mask if by == "observation" else self.seen
+        if by == "method":
+            self.action_masks = lambda: self.mask
+
+    def draw(self, terminated=False):
+        flags = [self.np_random.permutation([1, 1, 0, 0]) for _ in range(self.choices)]
+        self.mask = np.concatenate(flags).astype(np.int8) * (not terminated)
+        seen = self.np_random.uniform(self.seen.low, self.seen.high).astype(self.seen.dtype)
+        observation = {"seen": seen, "action_mask": self.mask} if self.by == "observation" else seen
+        return observation, {"action_mask": self.mask} if self.by == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.draw()
+
+    def step(self, action):
+        if not self.mask[action - self.action_space.start + 4 * np.arange(self.choices)].all():
+            self.illegal.append(action)
+            raise ValueError(f"{action} is illegal")
+        ending = self.np_random.integers(10)
+        observation, info = self.draw(terminated=ending == 0)
+        return observation, float(np.sum(action)) / 5, ending == 0, ending == 1, info
+
+
 class Picture(Match):
     """The sign is the side on which a square lies."""
 

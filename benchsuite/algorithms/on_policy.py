@@ -91,7 +91,7 @@ class OnPolicy(Algorithm):
     def _outputs_and_values(self, batch: Batch, features: Tensor) -> tuple[Tensor, Tensor]:
         """From the actor's features, so that shared layers don't run again."""
         values = self.critic.read(features).squeeze(1) if self.settings.shared_layers else self._values(batch)
-        return self.actor.network.read(features), values
+        return self.actor.network.read_for(batch, features), values
 
     # The update
 

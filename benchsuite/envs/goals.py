@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from benchsuite.envs.masks import MaskReader
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.spaces import Leaf, ObservationLayout
 from benchsuite.envs.wrappers import Env, all_layers
@@ -140,8 +141,9 @@ class Goals:
     It plays a few steps there, and refuses an env that these show to be unfit.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, is_masked: bool = False) -> None:
         self._env = env
+        self._masks = MaskReader(env) if is_masked else None
         _check_interface(env)
         self._layout = ObservationLayout(env.observation_space)
         self.achieved, self.desired = (GoalLayout(self._layout, key) for key in KEYS)
@@ -199,10 +201,12 @@ class Goals:
         inner = _watch_steps(owner)
         steps = []
         for seed in range(TRIAL_EPISODES):
-            env.reset(seed=seed)
+            observation, info = env.reset(seed=seed)
             for _ in range(TRIAL_STEPS):
                 action = actions.sample()
-                observation, reward, terminated, truncated, _ = env.step(action.item() if not action.ndim else action)
+                if self._masks:
+                    action = np.asarray(self._masks.made_legal(action, observation, info))
+                observation, reward, terminated, truncated, info = env.step(action if action.ndim else action.item())
                 _check_goals_are_kept(inner[-1], observation, owner)
                 steps.append((self._layout.flatten([observation])[0], np.asarray(reward).item(), bool(terminated)))
                 if terminated or truncated:

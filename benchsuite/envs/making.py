@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from benchsuite.envs.fast import fast_simulator
+from benchsuite.envs.masked_simulator import MaskedSimulator
 from benchsuite.envs.native.batched import NativeSimulator, choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import GymnasiumSimulator, Simulator
@@ -21,7 +22,7 @@ def make_simulator(
     """For training."""
     make = partial(source.make, kwargs, time_limit)
     first, limit = make()
-    if not isinstance(first, OneOfVector):
+    if source.is_masked or not isinstance(first, OneOfVector):
         return _of_separate_envs(source, _filled(first, make, count), limit, fast)
     stepping = choose_stepping(first, limit)
     simulator: Simulator
@@ -50,6 +51,8 @@ def _filled(first: Env, make: Callable[[], tuple[Env, int | None]], count: int) 
 def _of_separate_envs(source: EnvSource, envs: list[Env], limit: int | None, fast: bool) -> Simulator:
     if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
+    if source.is_masked:
+        return MaskedSimulator(envs, limit)
     may_be_fast = fast and source.is_stock and envs[0].render_mode is None
     return (may_be_fast and fast_simulator(source.entry_point, envs, limit)) or GymnasiumSimulator(envs, limit)
 

@@ -82,6 +82,10 @@ class Simulator(ABC):
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:
         """Step these envs, with actions in the env's own space."""
 
+    def allows(self, observation: NDArray[Any], action: Any) -> bool:
+        """Whether an action of the env's is legal at a flat observation."""
+        return True
+
     def seed_anew(self) -> None:  # noqa: B027
         """The next reset is of all envs."""
 
@@ -105,10 +109,14 @@ class GymnasiumSimulator(Simulator):
     """Calls each env's own `reset` and `step`."""
 
     def reset(self, indices: list[int], seeds: list[int]) -> NDArray[Any]:
-        observations = [self.envs[index].reset(seed=seed)[0] for index, seed in zip(indices, seeds)]
+        starts = [self.envs[index].reset(seed=seed) for index, seed in zip(indices, seeds)]
         for index in indices if self.meters else ():
             self.meters[index].after_reset()
-        return self.observations.flatten(observations)
+        observations, infos = zip(*starts)
+        return self.flatten(indices, observations, infos, [False] * len(indices))
+
+    def flatten(self, indices: list[int], observations: Any, infos: Any, terminated: Any) -> NDArray[Any]:
+        return self.observations.flatten(list(observations))
 
     def step(self, indices: list[int], actions: NDArray[Any]) -> Result:
         envs, each = self.envs, actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
@@ -122,7 +130,7 @@ class GymnasiumSimulator(Simulator):
                 check_reward(reward)
             numbers = np.array([np.asarray(reward).item() for reward in rewards], np.float64)
         return (
-            self.observations.flatten(list(observations)),
+            self.flatten(indices, observations, self.infos, terminated),
             numbers,
             np.array(terminated, bool).reshape(count),
             np.array(truncated, bool).reshape(count),

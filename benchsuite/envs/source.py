@@ -38,6 +38,7 @@ class EnvSource:
     name: str
     maker: EnvSpec | Callable[..., Any]
     wrappers: tuple[Wrapper, ...] = ()
+    is_masked: bool = False  # whether its action masks are obeyed
 
     @property
     def entry_point(self) -> str:
@@ -55,7 +56,9 @@ class EnvSource:
         return self.family is not None and not self.wrappers and not getattr(self.maker, "additional_wrappers", ())
 
     def with_settings(self, settings: Any) -> "EnvSource":
-        return dataclasses.replace(self, wrappers=settings.wrappers)
+        # A training function's further settings are its own business.
+        is_masked = "action_masks" in type(settings).model_fields and settings.action_masks
+        return dataclasses.replace(self, wrappers=settings.wrappers, is_masked=is_masked)
 
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""

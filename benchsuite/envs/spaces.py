@@ -23,6 +23,11 @@ class Leaf:
     space: Space
     columns: slice
 
+    def of(self, observation: Any) -> Any:
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
     @cached_property
     def is_image(self) -> bool:
         """Bytes up to 255, with height and width, perhaps channels first or last, and perhaps stacked frames."""
@@ -38,26 +43,33 @@ class Leaf:
 class ObservationLayout:
     """The one flattening of observations. Discrete parts become one-hot; an observation of images alone stays bytes."""
 
-    def __init__(self, space: Space, stack: int = 1) -> None:
-        """An observation of `stack` frames holds the previous one's, but for the oldest."""
+    def __init__(self, space: Space, stack: int = 1, mask_size: int = 0) -> None:
+        """An observation of `stack` frames holds the previous one's, but for the oldest.
+
+        The `mask_size` flags of an action mask follow the observation's own columns.
+        """
         self.space, self.size, self.stack = space, 0, stack
         self.leaves: list[Leaf] = []
         for path, part in _leaves(space, ()):
             self.leaves.append(Leaf(path, part, slice(self.size, self.size + spaces.flatdim(part))))
             self.size = self.leaves[-1].columns.stop
-        self.image_columns = np.concatenate(
-            [np.full(spaces.flatdim(leaf.space), leaf.is_image) for leaf in self.leaves]
-        )
-        self.vector_columns = (~self.image_columns).nonzero()[0] if self.image_columns.any() else None  # None is all
-        self.dtype = np.dtype(np.uint8 if self.image_columns.all() else np.float32)
+        self.own_size, self.mask_size = self.size, mask_size
+        self.size += mask_size
+        self.mask_columns = slice(self.own_size, self.size)
+        images = np.concatenate([np.full(spaces.flatdim(leaf.space), leaf.is_image) for leaf in self.leaves])
+        self.image_columns = np.append(images, np.full(mask_size, images.all()))  # beside bytes, a mask is bytes too
+        self.vector_columns = (~images).nonzero()[0] if images.any() or mask_size else None  # None is all
+        self.dtype = np.dtype(np.uint8 if images.all() else np.float32)
         self._plain = isinstance(space, spaces.Box)
 
     def flatten(self, observations: list[Any]) -> NDArray[Any]:
-        """A row per observation."""
+        """A row per observation, without a mask."""
         rows = observations if self._plain else [spaces.flatten(self.space, item) for item in observations]
         flat = np.array(rows, self.dtype).reshape(len(rows), -1)
-        if flat.shape[1] != self.size:
-            raise BadInput(f"An observation has {flat.shape[1]} numbers, but its space, {self.space}, has {self.size}.")
+        if flat.shape[1] != self.own_size:
+            raise BadInput(
+                f"An observation has {flat.shape[1]} numbers, but its space, {self.space}, has {self.own_size}."
+            )
         return flat
 
     def unflatten(self, row: NDArray[Any]) -> Any:
@@ -109,13 +121,14 @@ class ActionLayout:
         if isinstance(space, spaces.Box):
             low = np.where(_bounded(space), space.low, -1).astype(float)
             high = np.where(_bounded(space), space.high, 1).astype(float)
-            self._center, self._radius = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
+            self.center = ((high + low) / 2).astype(space.dtype)
+            self.radius = ((high - low) / 2).astype(space.dtype)
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Rows of a network's actions as a new batch of the env's."""
         actions = actions.reshape(len(actions), *self.shape)
         if (box := self._box) is not None:
-            actions = np.minimum(np.maximum(actions * self._radius + self._center, box.low), box.high)
+            actions = np.minimum(np.maximum(actions * self.radius + self.center, box.low), box.high)
         elif self._start is not None:
             actions = actions + self._start
         return actions.astype(self.space.dtype)

@@ -241,6 +241,8 @@ class VectorEnv:
         if (first := len(self.history) - self.lengths[index]) < 0:
             return False
         for actions in self.history[first:, index : index + 1].copy():
+            if not self.simulator.allows(observation, actions[0]):
+                return False
             (observation,), rewards, terminated, truncated = self.simulator.step([index], actions)
             total += self.simulator.task_rewards([index], rewards)[0]
             if terminated or truncated:

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
 from benchsuite.envs.goals import Goals
+from benchsuite.envs.masks import KEY, METHOD, MaskReader
 from benchsuite.envs.native.batched import choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import check_reward, observation_layout
@@ -30,7 +31,7 @@ from benchsuite.experiment.variant import Code
 from benchsuite.saving.state import is_built_in
 
 CLIPPING = " ClipAction hides the bounds. Leave it out, since actions are clipped anyway."
-MASKS = ("action_mask", "action_masks")
+MASKS = (KEY, METHOD)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class EnvFacts:
     normalisers: tuple[str, ...] = ()
 
 
-def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> EnvFacts:
+def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = (), is_masked: bool = False) -> EnvFacts:
     code.enter()
     task, limit = code.env.make_task(kwargs)
     env = wrap(task, limit, wrappers)
@@ -53,7 +54,8 @@ def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> Env
     warnings = [*doubts_about_scores(env), *_advice_on_wrapping(code.env, task)]
     if not code.algorithm.is_function:
         layout = observation_layout(env)
-        size, stack = layout.size * 4 - int(layout.image_columns.sum()) * 3, layout.stack
+        size = layout.size * 4 - int(layout.image_columns.sum()) * 3
+        stack = 1 if is_masked else layout.stack
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
             is_clipped = any(is_a(layer, {"ClipAction"}) for layer in all_layers(env))
@@ -62,11 +64,13 @@ def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> Env
                 f"{', '.join(code.algorithm.actions)}.{CLIPPING if is_clipped else ''}"
             )
         _refuse_old_normalisers(env)
-        if wrappers or not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
+        if is_masked:
+            _try_a_legal_step(env)
+        elif wrappers or not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
             warnings += _try_a_step(env)
         if code.env.family == "atari" and not layout.image_columns.any():
             warnings.append("The Atari defaults are for pixels. For the console's memory, set hidden_sizes.")
-        if isinstance(env, OneOfVector):
+        if isinstance(env, OneOfVector) and not is_masked:
             warnings += choose_stepping(env, limit).doubts
     fixes = {
         "frozen statistics": bool(moments_of(task)),
@@ -87,7 +91,7 @@ def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = ()) -> Env
     return facts
 
 
-def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...]) -> None:
+def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool) -> None:
     for kind in getattr(code.algorithm.target, "__mro__", ()):
         if "shape_rewards" in vars(kind) and not is_built_in(kind):
             raise BadInput(
@@ -95,7 +99,7 @@ def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...]) -> 
                 "Change batch.rewards in update() instead."
             )
     with closing(wrap(*code.env.make_task(kwargs), wrappers)) as env:
-        Goals(env)
+        Goals(env, is_masked)
 
 
 def _advice_on_wrapping(source: EnvSource, task: Env) -> list[str]:
@@ -139,8 +143,19 @@ def _try_a_step(env: Env) -> list[str]:
         check_reward(meter.take())
     has_method = any(hasattr(layer, name) for layer in all_layers(env) for name in MASKS)
     if has_method or any(name in keys for name in MASKS):
-        return ["The env publishes an action mask, which the algorithms ignore. They will also take illegal actions."]
+        return ["The env publishes an action mask. Set action_masks=True, or the algorithms will take illegal actions."]
     return []
+
+
+def _try_a_legal_step(env: Env) -> None:
+    """Refuses a missing or bad mask, and a reward that is not a number."""
+    read_mask = MaskReader(env)
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    action = read_mask.made_legal(actions.sample(), *env.reset(seed=0))
+    observation, reward, terminated, _, info = env.step(action)
+    read_mask(observation, info, terminated)
+    check_reward(reward)
 
 
 def _shapes(space: Any) -> Any:

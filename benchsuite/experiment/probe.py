@@ -21,11 +21,13 @@ def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
     return replace(facts, fixes=tuple(fixes))
 
 
-def _look_or_explain(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], relabels: bool) -> EnvFacts | str:
+def _look_or_explain(
+    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool, relabels: bool
+) -> EnvFacts | str:
     try:
-        facts = look_at(code, kwargs, wrappers)
+        facts = look_at(code, kwargs, wrappers, is_masked)
         if relabels:
-            check_hindsight(code, kwargs, wrappers)
+            check_hindsight(code, kwargs, wrappers, is_masked)
         return facts
     except BadInput as error:
         return str(error)
@@ -39,7 +41,8 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         code, wrappers = variant.code, variant.settings.wrappers
         relabels = isinstance(variant.settings, OffPolicySettings) and variant.settings.hindsight > 0
         relabels = relabels and plain(kwargs) == plain(variant.settings.env_kwargs)  # evaluation does not
-        key = code, repr(plain([kwargs, wrappers, relabels]))
+        is_masked = variant.env.is_masked
+        key = code, repr(plain([kwargs, wrappers, is_masked, relabels]))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
             if wrappers:
@@ -47,7 +50,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             tasks[key] = Task(
                 name,
                 _look_or_explain,
-                {"code": code, "kwargs": kwargs, "wrappers": wrappers, "relabels": relabels},
+                {"code": code, "kwargs": kwargs, "wrappers": wrappers, "is_masked": is_masked, "relabels": relabels},
                 output="/dev/null",
                 retries=1,
                 preload=(__name__,),

@@ -158,6 +158,7 @@ class AlgorithmSettings(RunSettings):
     normalize_observations: bool = Field(False, description="Standardise observations by running statistics.")
     scale_rewards: bool = Field(False, description="Divide rewards by the running deviation of the discounted return.")
     clip_rewards: bool = Field(False, description="Learn from the sign of each reward. Logged returns stay raw.")
+    action_masks: bool = Field(False, description="Take only the actions that the env's [mask](masks.md) allows.")
     encoder: Encoder = Encoder()
     eval_sample: bool = Field(False, description="Evaluate with sampled actions, in place of the most likely ones.")
     initialization: Literal["kaiming", "glorot", "orthogonal"] = Field("kaiming", description="Of the weights.")

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from benchsuite.nn.distributions import Bernoulli, Categorical, Distribution, Gaussian
+from benchsuite.nn.masking import ILLEGAL
 from benchsuite.nn.networks import Blueprint, Network
 from benchsuite.nn.streams import with_streams
 
@@ -35,6 +36,7 @@ class StochasticActor(Actor):
         self.space = blueprint.actions.space
         self.noise_size = spaces.flatdim(self.space)
         self.network = Network(blueprint, self.noise_size, head_gain=0.01)
+        self.network.obey_masks()
         self.log_std = nn.Parameter(torch.zeros(self.noise_size), requires_grad=isinstance(self.space, spaces.Box))
         self.kind = type(self.distribution(self.log_std.detach()))
 
@@ -90,7 +92,10 @@ class SquashedActor(Actor):
 
 
 class GreedyActor(Actor):
-    """Takes the action of highest value. Values may be dueling, and distributions over `atoms`."""
+    """Takes the action of highest value. Values may be dueling, and distributions over `atoms`.
+
+    With a mask, the estimates and values of illegal actions are ILLEGAL, so no maximum picks them.
+    """
 
     support: Tensor
 
@@ -105,19 +110,34 @@ class GreedyActor(Actor):
             self.network = with_streams(blueprint, [self.noise_size * self.atoms, self.atoms])
         else:
             self.network = Network(blueprint, (self.noise_size + self.dueling) * self.atoms)
+        self.network.obey_masks(self.atoms)
         lowest, highest = architecture["value_range"]
         self.register_buffer("support", torch.linspace(lowest, highest, self.atoms))
 
     def estimates(self, outputs: Tensor) -> Tensor:
         """Of shape (samples, actions, atoms): values if there is one atom, else log-probabilities."""
-        estimates = outputs.reshape(len(outputs), -1, self.atoms)
+        outputs = outputs.reshape(-1, self.noise_size + self.dueling, self.atoms)
+        estimates = of_actions = outputs
         if self.dueling:
-            advantages, value = estimates.split([self.noise_size, 1], 1)
-            estimates = advantages + (value - advantages.mean(1, keepdim=True))
-        return estimates if self.atoms == 1 else estimates.log_softmax(2)
+            of_actions, value = outputs.split([self.noise_size, 1], 1)
+            estimates = of_actions + (value - self._legal_mean(of_actions))
+        if self.atoms > 1:
+            estimates = estimates.log_softmax(2)
+        return self._still_illegal(estimates, of_actions)
 
     def values(self, estimates: Tensor) -> Tensor:
-        return estimates.squeeze(2) if self.atoms == 1 else (estimates.exp() * self.support).sum(2)
+        if self.atoms == 1:
+            return estimates.squeeze(2)
+        return self._still_illegal((estimates.exp() * self.support).sum(2), estimates[:, :, 0])
+
+    def _legal_mean(self, advantages: Tensor) -> Tensor:
+        if not self.network.masking:
+            return advantages.mean(1, keepdim=True)
+        legal = (advantages != ILLEGAL).to(advantages.dtype)
+        return (advantages * legal).sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
+
+    def _still_illegal(self, results: Tensor, inputs: Tensor, mark: float = ILLEGAL) -> Tensor:
+        return results.masked_fill(inputs == ILLEGAL, mark) if self.network.masking else results
 
     def of_actions(self, estimates: Tensor, actions: Tensor) -> Tensor:
         """From (samples, actions, atoms) and (samples, 1), to (samples, atoms)."""
@@ -125,7 +145,8 @@ class GreedyActor(Actor):
         return (estimates * chosen.to(estimates.dtype)[:, :, None]).sum(1)
 
     def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
-        return (self.values(self.estimates(outputs)) + noise).argmax(1, keepdim=True)
+        values = self.values(self.estimates(outputs))
+        return self._still_illegal(values + noise, values, -math.inf).argmax(1, keepdim=True)
 
     def noise(
         self, generator: np.random.Generator, shape: tuple[int, ...], epsilon: NDArray[Any] | None = None

@@ -12,6 +12,7 @@ from benchsuite.errors import BadInput
 from benchsuite.nn.batch import Batch
 from benchsuite.nn.encoders import make_encoder
 from benchsuite.nn.layers import ACTIVATIONS, BatchRenorm, Initializer, Recurrent
+from benchsuite.nn.masking import Masking
 from benchsuite.nn.memory import context_size
 from benchsuite.nn.modules import UsersModule
 
@@ -46,6 +47,8 @@ class Network(nn.Module):
         shared: "Network | None" = None,
     ) -> None:
         super().__init__()
+        self._mask_columns = blueprint.observations.mask_columns if blueprint.observations.mask_size else None
+        self.masking: Masking | None = None
         if shared:
             self.encoder = shared.encoder
             self.body = shared.body
@@ -61,7 +64,8 @@ class Network(nn.Module):
 
     def _add_layers(self, blueprint: Blueprint, takes_actions: bool) -> None:
         architecture, initializer = blueprint.architecture, blueprint.initializer
-        self.encoder, self.width = make_encoder(blueprint.observations, architecture["encoder"], initializer)
+        unmasked = ObservationLayout(blueprint.observations.space)
+        self.encoder, self.width = make_encoder(unmasked, architecture["encoder"], initializer)
         if takes_actions:
             self.width += blueprint.actions.size
         self.body = nn.Sequential()
@@ -75,14 +79,21 @@ class Network(nn.Module):
             self.cell = Recurrent(memory["cell"], inputs, memory["size"], initializer)
             self.width = memory["size"]
 
+    def obey_masks(self, outputs_per_action: int = 1) -> None:
+        """For an actor's network. If observations end in a mask, the outputs of illegal actions become ILLEGAL."""
+        if self._mask_columns:
+            self.masking = Masking(self._mask_columns, outputs_per_action)
+
     def hidden(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
+        if self._mask_columns:
+            observations = observations[:, : self._mask_columns.start]
         encoded = self.encoder(observations)
         hidden: Tensor = self.body(encoded if actions is None else torch.cat([encoded, actions], 1))
         return hidden
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         """For networks without a cell."""
-        return self.read(self.hidden(observations, actions))
+        return self.masked(self.read(self.hidden(observations, actions)), observations)
 
     def states(self, observations: Tensor, context: Tensor, state: Tensor, length: int = 1) -> Tensor:
         """The cell's state after each sample.
@@ -96,9 +107,16 @@ class Network(nn.Module):
         return states.flatten(0, 1)
 
     def read(self, features: Tensor) -> Tensor:
-        """The head's outputs. Of an LSTM's state it sees the first half."""
+        """The head's outputs, not yet masked. Of an LSTM's state it sees the first half."""
         outputs: Tensor = self.head(features[:, : self.width] if self.cell else features)
         return outputs
+
+    def masked(self, outputs: Tensor, observations: Tensor) -> Tensor:
+        return self.masking(outputs, observations) if self.masking else outputs
+
+    def read_for(self, batch: Batch, features: Tensor) -> Tensor:
+        """The outputs at `batch.observations`, which are only copied if they have a mask."""
+        return self.masked(self.read(features), batch.observations) if self.masking else self.read(features)
 
     def features(self, batch: Batch, state: str = "state") -> Tensor:
         """What `read` takes: the hidden layers' outputs, or the cell's states, which start from the field `state`."""
@@ -108,13 +126,15 @@ class Network(nn.Module):
 
     def on(self, batch: Batch, state: str = "state") -> Tensor:
         """The outputs at `batch.observations`."""
-        return self.read(self.features(batch, state))
+        return self.read_for(batch, self.features(batch, state))
 
     def on_next(self, batch: Batch, state: str = "next_state") -> Tensor:
         """The outputs at `batch.next_observations`, each of which is one step on from its own `state`."""
         if self.cell is None:
-            return self.read(self.hidden(batch.next_observations))
-        return self.read(self.states(batch.next_observations, batch.next_context, getattr(batch, state)))
+            features = self.hidden(batch.next_observations)
+        else:
+            features = self.states(batch.next_observations, batch.next_context, getattr(batch, state))
+        return self.masked(self.read(features), batch.next_observations)
 
 
 def _hidden_layers(architecture: Mapping[str, Any], inputs: int, initializer: Initializer) -> list[nn.Module]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.compile import Compiler, Step
+from benchsuite.envs.batches import flat_rows, reward_rows
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.envs.statistics import Statistics, install
 from benchsuite.envs.wrappers import Env
@@ -27,6 +28,7 @@ from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 Maker = Callable[..., torch.nn.Module]
+MOST_PROGRAMS = 8  # that `act` keeps. Each batch size has its own, with its own buffers
 
 
 class Player:
@@ -36,14 +38,19 @@ class Player:
         self.policy, self.generators = policy, generators
         self.memory: Memory | None = None
         self.actions = np.zeros(0)
+        self.ended: list[int] = []  # the rows that begin a new episode at the next call
 
     def __call__(self, observations: Array, rewards: Array) -> Array:
+        noise = np.stack([self.policy.noise(generator) for generator in self.generators]) if self.generators else 0.0
+        return self.play(observations, rewards, noise)
+
+    def play(self, observations: Array, rewards: Array, noise: Array | float) -> Array:
         policy = self.policy
         if self.memory:
-            self.memory.advance(self.actions, rewards, [])
+            self.memory.advance(self.actions, rewards, self.ended)
+            self.ended = []
         else:
             self.memory = policy.new_memory(len(observations))
-        noise = np.stack([policy.noise(generator) for generator in self.generators]) if self.generators else 0.0
         self.actions = policy.decide(observations, noise, self.memory).copy()
         return policy.actions.to_env(self.actions)
 
@@ -60,6 +67,7 @@ class Policy(Stateful):
         self._architecture = blueprint.architecture
         self._compiler = compiler or Compiler()
         self._device = device
+        self._generator: np.random.Generator | None = None
         self.reset()
 
     @cached_property
@@ -75,16 +83,47 @@ class Policy(Stateful):
         state = {name: value for name, value in vars(self).items() if name not in self.not_saved}
         return state | {"_compiler": Compiler(not self._compiler.runs_eagerly("the policy"))}
 
-    def act(self, observation: Any, reward: float = 0.0) -> Any:
-        """The deterministic action for one observation, as the env gives it.
+    def act(
+        self, observation: Any, reward: Any = 0.0, *, sample: bool = False, seed: int | None = None, mask: Any = None
+    ) -> Any:
+        """The action for one observation as the env gives it, or an array of actions for a batch.
 
-        Only a policy that is fed the last reward needs `reward`.
+        It is the most likely one unless you `sample`. A `seed` starts the draws anew, and later calls go on from there.
+        Only a policy that is fed the last reward needs `reward`. One that learned with action masks needs the `mask`.
         """
-        return self._player(self.observations.flatten([observation]), np.array([reward]))[0]
+        observations, is_batch = flat_rows(self.observations, self.actions, observation, mask)
+        rows, memory = len(observations), self._player.memory
+        if memory and len(memory.state) != rows:
+            raise BadInput(
+                f"This recurrent policy is in the middle of {len(memory.state)} episodes, but got {rows} observations. "
+                "Call reset() before you change their number."
+            )
+        rewards = reward_rows(reward, rows) if memory else np.zeros(rows)
+        if seed is not None and not sample:
+            raise BadInput("A seed is for sampling. Also pass sample=True.")
+        noise = self.noise(self._draws(seed), rows) if sample else 0.0
+        if rows not in self._inputs and len(self._inputs) >= MOST_PROGRAMS:
+            del self._inputs, self._step
+        actions = self._player.play(observations, rewards, noise)
+        return actions if is_batch else actions[0]
 
-    def reset(self) -> None:
-        """Make a recurrent policy forget. Call it before each episode."""
-        self._player = self.player()
+    def _draws(self, seed: int | None) -> np.random.Generator:
+        """Until there is a seed they follow NumPy's global generator, which a run seeds."""
+        if seed is not None:
+            if not isinstance(seed, int | np.integer) or seed < 0:
+                raise BadInput(f"seed must be a whole number, at least 0, not {seed!r}.")
+            self._generator = np.random.default_rng(seed)
+        return self._generator or np.random.default_rng(np.random.randint(2**62))
+
+    def reset(self, ended: Any = None) -> None:
+        """Make a recurrent policy forget, before each episode. With a flag for each row of a batch, only those do."""
+        if ended is None:
+            self._player = self.player()
+        elif memory := self._player.memory:
+            flags = np.atleast_1d(ended)
+            if flags.dtype != bool or flags.shape != (len(memory.state),):
+                raise BadInput(f"reset takes a True or False for each of {len(memory.state)} episodes, not {ended!r}.")
+            self._player.ended += flags.nonzero()[0].tolist()
 
     def player(self, generators: Sequence[np.random.Generator] | None = None) -> Player:
         """It samples if given a generator for each episode."""
@@ -135,15 +174,16 @@ class Policy(Stateful):
         observations = self.normalizer(observations)
         network = self.actor.network
         features = network.states(observations, context, state) if network.cell else network.hidden(observations)
-        actions = self.actor.choose(network.read(features), noise)
+        actions = self.actor.choose(network.masked(network.read(features), observations), noise)
         return torch.cat([actions.float(), features], 1) if with_features else actions
 
-    def export(self) -> dict[str, Any]:
-        """Plain data."""
+    def as_data(self) -> dict[str, Any]:
+        """What a policy file holds."""
         return {
             "format": FORMAT,
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
+            "mask_size": self.observations.mask_size,
             "architecture": described(self._architecture) | {"encoder": described(self._architecture["encoder"])},
             "state": self.state_dict(),
         }
@@ -185,7 +225,7 @@ def read_policy(run: str | os.PathLike[str], encoder: Maker | None, network: Mak
     architecture = passed_back({"module": None, "kwargs": {}} | saved["architecture"], network, "network")
     architecture["encoder"] = passed_back(architecture["encoder"], encoder, "encoder")
     layouts = (
-        ObservationLayout(build_space(saved["observation_space"])),
+        ObservationLayout(build_space(saved["observation_space"]), mask_size=saved.get("mask_size", 0)),
         ActionLayout(build_space(saved["action_space"])),
     )
     policy = Policy(Blueprint(*layouts, architecture, Initializer()))

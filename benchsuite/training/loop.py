@@ -101,7 +101,9 @@ class Trainer:
         settings, source, ranks = self.settings, self.variant.env, self.ranks
         arguments = settings.env_kwargs, settings.max_episode_steps
         simulator = make_simulator(source, ranks.local_envs, *arguments, settings.fast_envs)
-        self.statistics = WrapperStatistics(simulator.envs, lambda: source.make_limited(*arguments), ranks)
+        self.statistics = WrapperStatistics(
+            simulator.envs, lambda: source.make_limited(*arguments), ranks, source.is_masked
+        )
         if self.start_from:
             for env in simulator.envs:
                 install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
@@ -113,7 +115,7 @@ class Trainer:
         if not getattr(settings, "hindsight", 0):
             return None
         env, _ = self.variant.env.make(settings.env_kwargs, settings.max_episode_steps)
-        return Goals(env)
+        return Goals(env, self.variant.env.is_masked)
 
     def make_algorithm(self) -> Algorithm:
         target, simulator = self.variant.code.algorithm.target, self.envs.simulator
@@ -274,7 +276,7 @@ class Trainer:
 
     def weights(self) -> dict[str, Any]:
         """What `load_policy` and `init_from` read."""
-        return {"policy": self.algorithm.policy.export(), "networks": other_networks(self.algorithm)}
+        return {"policy": self.algorithm.policy.as_data(), "networks": other_networks(self.algorithm)}
 
     def add_notes(self, notes: Iterable[str]) -> None:
         for text in notes:

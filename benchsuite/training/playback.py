@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,8 @@ def play_back(
     )
     watched = steps or trajectories or video or window
     side_by_side = 1 if watched else min(8, settings.eval_episodes)
-    simulator = make_evaluation_simulator(env.with_settings(settings), side_by_side, kwargs, settings)
+    env = replace(env.with_settings(settings), is_masked=policy.observations.mask_size > 0)
+    simulator = make_evaluation_simulator(env, side_by_side, kwargs, settings)
     if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
         raise BadInput(
             f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from benchsuite.envs.masks import MaskReader
 from benchsuite.envs.statistics import holdings_of
 from benchsuite.envs.wrappers import Env, layers, meter_of
 from benchsuite.training.randomness import fixed_globals
@@ -20,7 +21,9 @@ class Trace(NamedTuple):
     rewards: list[str]
 
 
-def play(make_env: Callable[[], Env], depth: int, state: dict[str, Any] | None, thorough: bool) -> Trace:
+def play(
+    make_env: Callable[[], Env], depth: int, state: dict[str, Any] | None, thorough: bool, is_masked: bool = False
+) -> Trace:
     """`depth` counts from the innermost layer."""
     trace = Trace([], [], [])
     with fixed_globals(), closing(make_env()) as env:
@@ -33,17 +36,21 @@ def play(make_env: Callable[[], Env], depth: int, state: dict[str, Any] | None, 
             _record_observations(layer.env, trace.beneath)
         actions = copy.deepcopy(env.action_space)
         actions.seed(0)
-        trace.observations.append(_digest(env.reset(seed=0)[0]))
+        masks = MaskReader(env) if is_masked else None
+        observation, info = env.reset(seed=0)
+        trace.observations.append(_digest(observation))
         episodes = 0
         for step in range(MOST_STEPS):
             if step >= FEWEST_STEPS and (episodes >= 2 or not thorough):
                 break
-            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+            action = masks.made_legal(actions.sample(), observation, info) if masks else actions.sample()
+            observation, reward, terminated, truncated, info = env.step(action)
             trace.observations.append(_digest(observation))
             trace.rewards.append(repr((meter.take() if meter else reward, terminated, truncated)))
             if terminated or truncated:
                 episodes += 1
-                trace.observations.append(_digest(env.reset(seed=step + 2)[0]))
+                observation, info = env.reset(seed=step + 2)
+                trace.observations.append(_digest(observation))
     return trace
 
 

@@ -20,8 +20,8 @@ def other_networks(algorithm: Algorithm) -> dict[str, Any]:
 
 
 def take_weights(algorithm: Algorithm, policy: dict[str, Any], networks: dict[str, Any]) -> None:
-    """Start from another run's exported policy and, with `init_critics`, its other networks."""
-    _check_policy(policy, algorithm.policy.export())
+    """Start from another run's saved policy and, with `init_critics`, its other networks."""
+    _check_policy(policy, algorithm.policy.as_data())
     algorithm.policy.load_state_dict(policy["state"])
     wanted = other_networks(algorithm) if algorithm.settings.init_critics else {}
     for name, own in wanted.items():

@@ -38,9 +38,10 @@ class WrapperStatistics:
     If a wrapper's state changes how it shows observations, it belongs to the policy. Other state stays in training.
     """
 
-    def __init__(self, envs: Sequence[Env], make_env: Callable[[], Env], ranks: Ranks) -> None:
+    def __init__(self, envs: Sequence[Env], make_env: Callable[[], Env], ranks: Ranks, is_masked: bool = False) -> None:
         """Make it before the first of `envs` is reset."""
         self.envs, self.make_env, self.ranks = envs, make_env, ranks
+        self.is_masked = is_masked
         env = envs[0]
         named = {name: layer for name, layer in named_wrappers(env).items() if name not in moments_of(env)}
         if not is_replayable(env):
@@ -77,10 +78,12 @@ class WrapperStatistics:
     def _effects(self, layer: Layer, state: dict[str, Any], thorough: bool) -> tuple[bool, bool]:
         """Whether the state changes how observations are shown, and whether it may change the task."""
         try:
-            new, trained = (play(self.make_env, layer.depth, given, thorough) for given in (None, state))
+            new, trained = (
+                play(self.make_env, layer.depth, given, thorough, self.is_masked) for given in (None, state)
+            )
             if new == trained:
                 return False, False
-            repeats = new == play(self.make_env, layer.depth, None, thorough)
+            repeats = new == play(self.make_env, layer.depth, None, thorough, self.is_masked)
         except Exception:  # the state need not suit a new env, nor random actions any env
             repeats = False
         if not layer.depth:
