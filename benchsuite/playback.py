@@ -62,6 +62,21 @@ class Saved:
             )
         return cls(file, run, env or config["env"], config["settings"], config["seed"])
 
+    def run_settings(self, changes: Tree) -> RunSettings:
+        """What its env is made with. It refuses what a config does not hold, unless `changes` give it."""
+        values = merge(
+            {name: value for name, value in self.settings.items() if name in RunSettings.model_fields}, changes
+        )
+        if "wrappers" not in changes:
+            _refuse_unsaved_wrappers(values.get("wrappers", ()))
+        settings = validate(EVALUATION, values)
+        for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
+            if isinstance(value, str) and (HIDDEN.search(value) or CODE_DIGEST.search(value)):
+                raise BadInput(
+                    f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
+                )
+        return settings
+
 
 def play_back(
     policies: list[Saved],
@@ -89,17 +104,7 @@ def play_back(
         raise BadInput(f"eval_sample must be true or false, not {wanted!r}.")
     tasks, registry = [], export_registry()
     for index, saved in enumerate(policies):
-        values = merge(
-            {name: value for name, value in saved.settings.items() if name in RunSettings.model_fields}, changes
-        )
-        if "wrappers" not in changes:
-            _refuse_unsaved_wrappers(values.get("wrappers", ()))
-        settings = validate(EVALUATION, values)
-        for key, value in dotted(merge(settings.env_kwargs, settings.eval_env_kwargs)).items():
-            if isinstance(value, str) and (HIDDEN.search(value) or CODE_DIGEST.search(value)):
-                raise BadInput(
-                    f"config.json does not hold the value of env_kwargs.{key}. Give it with --set, or use Model.eval()."
-                )
+        settings = saved.run_settings(changes)
         kwargs: Tree = {
             "source": saved.file,
             "env": resolve_env(saved.env),

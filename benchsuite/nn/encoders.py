@@ -20,7 +20,7 @@ LARGE_IMAGES, SMALL_IMAGES = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), ((16, 3, 1), 
 def part_of(observations: Tensor, leaf: Leaf) -> Tensor:
     """Boxes keep their shape, and discrete parts stay one-hot."""
     part = observations[:, leaf.columns]
-    return part.reshape(len(part), *leaf.space.shape) if isinstance(leaf.space, spaces.Box) else part
+    return part.reshape(part.shape[0], *leaf.space.shape) if isinstance(leaf.space, spaces.Box) else part
 
 
 class ImageEncoder(nn.Module):
@@ -43,7 +43,7 @@ class ImageEncoder(nn.Module):
     def channels_first(self, images: Tensor) -> Tensor:
         """Stacked frames count as channels."""
         images = images.movedim(-1, -3) if self.channels_last else images
-        return images.reshape(len(images), -1, *images.shape[-2:])
+        return images.reshape(images.shape[0], -1, *images.shape[-2:])
 
     def forward(self, images: Tensor) -> Tensor:
         # With channels last in memory, the backward pass of a convolution takes a quarter less time.
@@ -85,7 +85,7 @@ class UsersEncoder(UsersModule):
     def forward(self, observations: Tensor) -> Tensor:
         parts = ((part_of(observations, leaf), leaf.is_image) for leaf in self.layout.leaves)
         features: Tensor = self.module(self.layout.nest(part / 255 if is_image else part for part, is_image in parts))
-        return features.reshape(len(observations), -1)
+        return features.reshape(observations.shape[0], -1)
 
 
 def make_encoder(

@@ -67,6 +67,11 @@ class ObservationNormalizer(RunningMoments):
             lowest[self._columns] = -LIMIT
             highest[self._columns] = LIMIT
 
+    def undo(self, normalized: NDArray[Any]) -> NDArray[Any]:
+        shift, scale, _, _ = self._rule.numpy()
+        observations: NDArray[Any] = normalized / scale + shift
+        return observations
+
     def of_fields(self, fields: dict[str, Tensor]) -> dict[str, Tensor]:
         """A batch's fields, with the observations among them normalised."""
         return fields | {name: self(fields[name]) for name in ("observations", "next_observations") if name in fields}

@@ -1,8 +1,10 @@
 """A policy: an actor with its normaliser and spaces. It acts in training, in evaluation and after loading."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch import Tensor
 
 from benchsuite.compile import Compiler, Step
 from benchsuite.envs.batches import flat_rows, reward_rows
+from benchsuite.envs.outer_normalization import OuterNormalization, outer_normalization
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.envs.statistics import Statistics, install
 from benchsuite.envs.wrappers import Env
@@ -22,6 +25,7 @@ from benchsuite.nn.memory import Memory, context_size
 from benchsuite.nn.modules import described, passed_back
 from benchsuite.nn.networks import Blueprint
 from benchsuite.nn.normalizers import ObservationNormalizer
+from benchsuite.nn.portable import Parts, Portable
 from benchsuite.runs import archive
 from benchsuite.runs.directory import FORMAT, check_format, policy_path
 from benchsuite.saving.state import Stateful
@@ -67,6 +71,7 @@ class Policy(Stateful):
         self._architecture = blueprint.architecture
         self._compiler = compiler or Compiler()
         self._device = device
+        self._outer: OuterNormalization | None = None
         self._generator: np.random.Generator | None = None
         self.reset()
 
@@ -177,6 +182,35 @@ class Policy(Stateful):
         actions = self.actor.choose(network.masked(network.read(features), observations), noise)
         return torch.cat([actions.float(), features], 1) if with_features else actions
 
+    def act_in(self, env: Env) -> None:
+        """Give the env's wrappers the statistics from training, frozen."""
+        install(self.wrapper_statistics, env, is_new=False)
+        self._outer = outer_normalization(env) if len(self.wrapper_statistics) == 1 else None
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write an ONNX model that does all that `act` does without sampling, and check it in ONNX Runtime."""
+        from benchsuite.nn.exporting import export  # it needs an extra
+
+        if self.wrapper_statistics and self._outer is None:
+            raise BadInput(
+                f"This policy needs what {', '.join(self.wrapper_statistics)} learned in training, which a model can "
+                "hold only for one NormalizeObservation that is the last wrapper to change observations. "
+                "Train with normalize_observations=True in its place."
+            )
+        is_fed = bool(self.actor.network.cell) and self._architecture["recurrent"]["feed_last"]
+        outer = self._outer if self.wrapper_statistics else None
+        module = Portable(Parts(self.observations, self.actions, self.actor, self.normalizer, outer, is_fed))
+
+        def new_actor() -> Callable[..., Any]:
+            twin = copy.copy(self)  # with the same networks
+            twin._compiler = Compiler(traced=False)
+            twin.reset()
+            return twin.act
+
+        path = Path(path).expanduser()
+        export(module, new_actor, path)
+        return path
+
     def as_data(self) -> dict[str, Any]:
         """What a policy file holds."""
         return {
@@ -209,7 +243,7 @@ def load_policy(
     """
     policy = read_policy(run, encoder, network)
     if env is not None:
-        install(policy.wrapper_statistics, env, is_new=False)
+        policy.act_in(env)
     elif policy.wrapper_statistics:
         raise BadInput(
             f"This policy needs the statistics that {', '.join(policy.wrapper_statistics)} gathered in training. "
