@@ -33,5 +33,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-for-bench: $(PACKAGING) | $(BIN)/pip
-	$(INSTALL) ".[bench,sbx,mujoco]"
+	$(INSTALL) ".[bench,sbx,rejax,mujoco]"
 	touch $@

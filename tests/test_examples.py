@@ -166,7 +166,7 @@ def test_a_speed_benchmark(name, arguments, words):
 
 
 def test_no_script_is_left_out():
-    helpers = {"study", "figures", "workloads", "sides", "floors"}
+    helpers = {"study", "figures", "workloads", "sides", "rejax_side", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 
+from rejax_side import time_rejax
 from workloads import Workload
 
 from benchsuite import Model
 
-PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
+PEERS = {"sb3": "stable_baselines3", "sbx": "sbx", "rejax": "rejax"}
 PARTS = ("env", "act", "update")  # of a run's time, as it is logged
 
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
@@ -76,6 +77,8 @@ def make_peer(work: Workload, peer: str, seed: int = 0):
 
 
 def time_peer(work: Workload, peer: str) -> dict[str, float]:
+    if peer == "rejax":
+        return time_rejax(work)
     model = make_peer(work, peer)
     began = time.perf_counter()
     model.learn(work.epoch)

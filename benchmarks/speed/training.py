@@ -1,8 +1,9 @@
-"""Training speed beside Stable-Baselines3 and SBX, with equal work. It exits with 1 if a target is missed.
+"""Training speed beside Stable-Baselines3, SBX and Rejax, with equal work. It exits with 1 if a target is missed.
 
 benchsuite runs through `Model.fit()` with all logging on.
 """
 
+import math
 import os
 import sys
 
@@ -47,6 +48,11 @@ def compare(works: dict[str, Workload], repeats: int) -> pd.DataFrame:
     return table.assign(ratio=ratio.where(table.side != "benchsuite"), target=pd.Series(target, dtype=float))
 
 
+def describe_floor(ours: pd.Series) -> str:
+    share = ours.get("physics", math.nan) + ours.get("products", math.nan)
+    return f"  It takes {1 / share:.2f}x the time of its physics and matrix products alone." if share > 0 else ""
+
+
 def main() -> None:
     parser = command_line(__doc__)
     known = HEADLINE | SURVEY
@@ -67,7 +73,12 @@ def main() -> None:
     print(f"\n{table.round(2).to_string(index=False, na_rep='')}")
     if arguments.output:
         table.to_csv(arguments.output, index=False, float_format="%.5g")
-    sys.exit(bool((table.ratio < table.target).any()) and not arguments.smoke)
+    misses = table[table.ratio < table.target]
+    for miss in misses.itertuples():
+        shortfall = 1 - miss.ratio / miss.target
+        print(f"Missed: {miss.workload} is {miss.ratio:.2f}x {miss.side}, {shortfall:.0%} below {miss.target:g}x.")
+        print(describe_floor(table[(table.workload == miss.workload) & (table.side == "benchsuite")].iloc[0]))
+    sys.exit(not misses.empty and not arguments.smoke)
 
 
 if __name__ == "__main__":

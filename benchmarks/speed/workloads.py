@@ -97,19 +97,29 @@ def drawn_cartpole() -> gymnasium.Env:
     return FrameStackObservation(env, 4)
 
 
+CNN = {"encoder": {"features": 512}}
+SMALL_SAC = continuous("sac", epoch=500, epochs=4).network([64, 64]).but({"batch_size": 128}, {"batch_size": 128})
 HEADLINE = {
-    "ppo-cartpole": ppo(epochs=4, targets={"sb3": 6, "sbx": 2}),
-    "ppo-hopper": ppo(HOPPER, normalize=True, targets={"sb3": 4, "sbx": 2.5}),
-    "ppo-halfcheetah": ppo("HalfCheetah-v5", normalize=True, targets={"sb3": 3, "sbx": 2}),
+    "ppo-cartpole": ppo(epochs=8, targets={"sb3": 6, "sbx": 2, "rejax": 1.5}),
+    "ppo-acrobot": ppo("Acrobot-v1", 16, targets={"rejax": 1.3}),
+    "ppo-pendulum": ppo("Pendulum-v1", 16, targets={"rejax": 1.3}),
+    "ppo-mountaincar": ppo("MountainCar-v0", 16, targets={"rejax": 1.3}),
+    "ppo-mountaincarcontinuous": ppo("MountainCarContinuous-v0", 16, targets={"rejax": 1.3}),
+    "ppo-hopper": ppo(HOPPER, normalize=True, targets={"sb3": 6, "sbx": 2.5}),
+    "ppo-halfcheetah": ppo("HalfCheetah-v5", normalize=True, targets={"sb3": 6.5, "sbx": 2}),
+    "ppo-images": ppo(drawn_cartpole, 1, epoch=512, passes=4, batch=256, policy="CnnPolicy", targets={"sb3": 1.8})
+    .network([])
+    .but(CNN | {"shared_layers": True, "value_weight": 0.5}),
     "trpo-hopper": natural("trpo", HOPPER, normalize=True, targets={"sb3": 3}),
-    "a2c-cartpole": a2c(epochs=6, targets={"sb3": 3}),
-    "sac-pendulum": continuous("sac", targets={"sb3": 2.5, "sbx": 1.5}),
-    "td3-pendulum": continuous("td3", targets={"sb3": 2.5, "sbx": 1.5}),
-    "dqn-cartpole": dqn(epochs=3, targets={"sb3": 5, "sbx": 2}),
+    "a2c-cartpole": a2c(epochs=8, targets={"sb3": 3}),
+    "dqn-cartpole": dqn(epochs=6, num_envs=4, targets={"sb3": 5, "sbx": 2, "rejax": 2}),
+    "dqn-images": dqn(drawn_cartpole, 128, 2, policy="CnnPolicy", targets={"sb3": 1.8}).network([]).but(CNN),
+    "sac-small": SMALL_SAC.but(targets={"rejax": 1.5}),
+    "sac-pendulum": continuous("sac", targets={"sb3": 2.5, "sbx": 1.5, "rejax": 1.1}),
+    "td3-pendulum": continuous("td3", targets={"sb3": 2.5, "sbx": 1.5, "rejax": 1.1}),
 }
 
 SHORT = ppo(epochs=1)
-CNN = {"encoder": {"features": 512}}
 LSTM = {"recurrent": {"cell": "lstm", "size": 64, "sequence_length": 16}}
 SURVEY = {  # other sizes and kinds; none may be slower than Stable-Baselines3
     "ppo-1-env": ppo(epochs=1, num_envs=1),
@@ -121,9 +131,6 @@ SURVEY = {  # other sizes and kinds; none may be slower than Stable-Baselines3
     "ppo-silu": SHORT.network([64, 64], "SiLU"),
     "ppo-large-batches": ppo(epochs=1, epoch=8192, batch=4096),
     "ppo-dict": ppo(split_cartpole, 1, policy="MultiInputPolicy"),
-    "ppo-images": ppo(drawn_cartpole, 1, epoch=512, passes=4, batch=256, policy="CnnPolicy")
-    .network([])
-    .but(CNN | {"shared_layers": True, "value_weight": 0.5}),
     # The peer's cell comes before its hidden layers and ours after, so neither side has any.
     "ppo-lstm": ppo(epochs=1, epoch=1024, batch=256, policy="MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 64})
     .network([])
@@ -138,9 +145,9 @@ SURVEY = {  # other sizes and kinds; none may be slower than Stable-Baselines3
     "sac-32-units": continuous("sac").network([32, 32]),
     "sac-512-units": continuous("sac", epoch=30, epochs=1).network([512, 512]),
     "td3-64-envs": continuous("td3", epoch=256, epochs=1, num_envs=64).network([64, 64]),
+    "dqn-1-env": dqn(epochs=3),
     "dqn-64-envs": dqn(num_envs=64),
     "dqn-512-units": dqn(epoch=512, epochs=1).network([512, 512]),
     "dqn-dict": dqn(split_cartpole, epochs=1, policy="MultiInputPolicy"),
-    "dqn-images": dqn(drawn_cartpole, 128, 1, policy="CnnPolicy").network([]).but(CNN),
     "r2d1": dqn(num_envs=8).but({"train_every": 32, "batch_size": 16}, alg="r2d1", targets={}),  # no peer has it
 }
