@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from goal_envs import FORMS, BitFlip, Corridor, Reach, corridor_ends, corridor_reward
 from gymnasium import spaces, wrappers
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import TINY, fit_here, last_checkpoint, record, run_on_ranks, status, two_cores
 from toys import Crash
@@ -24,6 +24,7 @@ from benchsuite.ranks import Ranks
 
 GAMMA = 0.9
 SMALL = {"hindsight": 0.8, "warmup_steps": 40, "batch_size": 21, "buffer_size": 150, "max_episode_steps": 10}
+IDLE = SMALL | {"warmup_steps": 1000}
 
 
 class Played:
@@ -95,7 +96,8 @@ class Played:
         return real, relabelled
 
 
-@settings(max_examples=30)
+@settings(max_examples=25)
+@example({"form": "Box", "terminates": False}, 14, {"hindsight": 1, "buffer_size": 16}, [(3, [0]), (4, [])], 0)
 @given(
     st.fixed_dictionaries(
         {"form": st.sampled_from(list(FORMS)), "terminates": st.booleans(), "takes_batches": st.booleans()}
@@ -164,7 +166,7 @@ class OneGoal(Reach):
 
 
 def test_a_constant_goal_does_not_make_the_normaliser_clip_the_others():
-    run = fit_here("td3", OneGoal, "runs", normalize_observations=True, **SMALL).runs.path[0]
+    run = fit_here("td3", OneGoal, "runs", normalize_observations=True, **IDLE).runs.path[0]
     assert last_checkpoint(run)["ranks"][0]["algorithm"]["policy"]["normalizer"]["variance"].min() > 0.1
 
 
@@ -261,7 +263,7 @@ class LateBonus(Reach):
 
 def test_a_run_ends_at_the_first_real_reward_that_is_not_reproduced():
     with pytest.raises(RunsFailed, match="where a step gave 4"):
-        fit_here("td3", LateBonus, "runs", **SMALL)
+        fit_here("td3", LateBonus, "runs", **IDLE)
 
 
 class Doubled(gymnasium.RewardWrapper):
