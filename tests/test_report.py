@@ -32,6 +32,20 @@ def test_the_top_scorer_is_named_with_a_caution_when_it_lost_a_run():
     assert "Of those that lost none, random leads, with 20.9 (n=3)" in text
 
 
+def test_a_variant_without_a_score_is_no_runner_up():
+    text = report_text(Results(scored("a", [1.0, 2.0]) + scored("b", [None, None])))
+    assert "a scores 1.5 (n=2). No other variant has a score." in text
+
+
+def test_a_thousand_runs_of_noise_take_under_ten_megabytes():
+    generator = np.random.default_rng(0)
+    runs = [run for variant in range(100) for run in scored(f"v{variant}", generator.random(10))]
+    for run in runs:
+        run.curve = {"steps": 2048.0 * np.arange(1000), "wall_time": generator.random(1000).cumsum()}
+        run.curve |= {name: generator.normal(size=1000) for name in ("train/return", "loss/actor", "loss/critic")}
+    assert Results(runs).report().stat().st_size < 10e6
+
+
 def test_the_advice_on_seeds_is_for_the_leader_against_the_runner_up():
     noise = np.array([-10.0, 0, 10])
     results = Results(scored("a", 100 + noise) + scored("b", 95 + noise) + scored("c", 80 + noise))

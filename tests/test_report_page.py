@@ -256,6 +256,7 @@ def test_printing_has_every_row_column_and_figure(browser, grid):
     assert sum(line.split()[-3:-1] == ["done", "4,000"] for line in text.splitlines()) == 36
     assert "Showing 12 of 48 variants" in text and "needed" in text  # the last column of the widest table
     assert all(title in text for title in ("Environment steps", "Share of variance", "2 other variants"))
+    assert all("Status" in page for page in text.split("\f") if " done " in page and "4,000" in page)
     assert len(rows(browser, "runs")) == 12
 
 

@@ -40,12 +40,14 @@ def on_one_env(groups: list[Group], results: RunSet) -> str:
     if top is not best:
         sentences.append(_say("{} has the top score, {}.", _name(top.label), _score(top)))
         sentences.append("Lost runs may have been bad ones, so it is not called better. Of those that lost none,")
-    if others := [group for group in groups if group is not best]:
+    others = [group for group in groups if group is not best]
+    if any(group.scored for group in others):
         sentences.append(_standing(best, tied))
         sentences.append(_findings(against(results.judge, best, others)))
         sentences.append(_advice(top, groups[1], results))
     else:
-        sentences.append(_say("{} scores {}. There is nothing to compare it with.", _name(top.label), _score(top)))
+        sentences.append(_say("{} scores {}.", _name(top.label), _score(top)))
+        sentences.append("No other variant has a score." if others else "There is nothing to compare it with.")
     if unequal_budgets(groups):
         sentences.append("The variants trained for unequal steps.")
     if mixed_code(groups):

@@ -14,8 +14,13 @@ class Table {
     this.footer = element("div", { className: "controls" });
     this.node = element("div", { className: "table" }, this.box, this.footer);
     onChoice(new RegExp(`^(sort|rows)\\.${id}$`), () => this.draw());
-    addEventListener("beforeprint", () => this.draw(Infinity));
-    addEventListener("afterprint", () => this.draw());
+    addEventListener("beforeprint", () => this.setPrinting(true));
+    addEventListener("afterprint", () => this.setPrinting(false));
+  }
+
+  setPrinting(isPrinting) {
+    this.isPrinting = isPrinting;
+    this.draw();
   }
 
   // `parts` are lists of rows, such as one per env. Columns that are null, or blank in every row, are left out.
@@ -44,7 +49,8 @@ class Table {
     return keyed.map(([, row]) => row);
   }
 
-  draw(limit = Number(choice(`rows.${this.id}`)) || FIRST_ROWS) {
+  draw() {
+    const limit = this.isPrinting ? Infinity : Number(choice(`rows.${this.id}`)) || FIRST_ROWS;
     this.node.hidden = !this.rows.length;
     const rows = this.order.column ? this.sorted().slice(0, limit) : firstOfEach(this.parts, limit);
     const columns = this.columns.filter(column => !column.savedOnly);
@@ -62,7 +68,8 @@ class Table {
     const { column: current, sign } = this.order;
     const next = column !== current ? column.title : sign > 0 ? `-${column.title}` : null;
     const ariaSort = column !== current ? null : sign > 0 ? "ascending" : "descending";
-    const sorter = button(column.title, () => choose({ [`sort.${this.id}`]: next }));
+    const sort = () => choose({ [`sort.${this.id}`]: next });
+    const sorter = this.isPrinting ? column.title : button(column.title, sort); // Chromium repeats no button on later pages
     return element(
       "th",
       { className: column.kind, scope: "col", ariaSort },

@@ -1,18 +1,28 @@
 // Python's verdicts speak of all variants. While only some are in view, a line adds how those stand.
 
+const FIRST_VERDICTS = 5;
+
 function setUpVerdicts() {
+  const verdicts = [...document.querySelectorAll(".of-env")];
+  const unfold = button("", () => choose({ verdicts: choices.has("verdicts") ? null : "all" }), "link");
+  verdicts.at(-1)?.after(unfold);
   const allByEnv = Map.groupBy(sweep.groups, group => group.env);
   const names = [...document.querySelectorAll(".verdict .name")].map(node => [node, node.textContent]);
   for (const [node, label] of names) highlights(node, label);
   onView(() => {
     for (const [node, label] of names) node.style.textDecorationColor = colorOf(label);
-    document.querySelectorAll(".verdict[data-env]").forEach((verdict, index) => {
+    verdicts.forEach((verdict, index) => {
       const env = sweep.envs[index];
       const groups = view.byEnv.get(env) ?? [];
       verdict.hidden = choices.has("env") && !chosen("env").includes(env);
       verdict.querySelector(".among").textContent = groups.length < allByEnv.get(env).length ? amongShown(groups) : "";
     });
-  });
+    const shown = verdicts.filter(verdict => !verdict.hidden);
+    const isFolded = !choices.has("verdicts");
+    shown.forEach((verdict, place) => verdict.classList.toggle("print-only", isFolded && place >= FIRST_VERDICTS));
+    unfold.hidden = shown.length <= FIRST_VERDICTS;
+    unfold.textContent = isFolded ? `Show the verdicts on all ${shown.length} envs` : "Show fewer";
+  }, /^verdicts$/);
 }
 
 function amongShown([top, ...others]) {
