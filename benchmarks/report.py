@@ -9,9 +9,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchsuite import Model, load_results
 from benchsuite.worklist import announce
@@ -60,12 +62,24 @@ def fabricate(folder: str, runs: int, seeds: int) -> None:
         task.run.status_file.write_text(json.dumps(ending))
 
 
+def processor_times() -> dict[int, float]:
+    """Of each of the browser's processes. Other work on the machine hardly changes these."""
+    times = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            times[process.pid] = sum(process.cpu_times()[:2])
+    return times
+
+
 def measure(page: Path, name: str, tries: int) -> float:
     """Prints the best times in a browser that is already open, and returns that until the page can be used."""
     times = defaultdict(list)
     with launch(name) as browser:
         for _ in range(tries):
+            before = processor_times()
             times["loading"].append(browser.open(page) / 1000)
+            spent = [seconds - before.get(pid, 0) for pid, seconds in processor_times().items()]
+            times["its processor time"].append(sum(spent))
             for action, choices in ACTIONS.items():
                 times[action].append(browser.run(TIMED, choices) / 1000)
         if complaints := browser.complaints():

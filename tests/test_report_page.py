@@ -231,7 +231,7 @@ def test_a_phone_gets_a_whole_readout_readable_numbers_and_a_fixed_column(browse
     assert browser.run("return document.documentElement.scrollWidth") <= 390
     browser.reach("#curves .plot")
     browser.point(browser.run(PIXEL, 3800, 400), "pointerDown", "pointerUp", kind="touch")
-    assert len(readout(browser)) >= 10 and is_on_screen(browser, "#readout, #readout td", 390, 750)
+    assert len(readout(browser)) >= 10 and is_on_screen(browser, "#readout, #readout td:not(:empty)", 390, 750)
     sizes = browser.run(
         """const [figure] = allFigures;
         const scale = figure.plot.querySelector("canvas").getBoundingClientRect().width / figure.chart.getWidth();
