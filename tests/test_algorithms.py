@@ -7,6 +7,7 @@ from support import TINY, fit_here, last_checkpoint, python, record, run_on_rank
 from toys import Crash, Match, Nested, Picture, Recall
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
+from benchsuite.algorithms import PPO
 from benchsuite.experiment.algorithms import BUILT_IN
 from benchsuite.experiment.trees import dotted, merge, nest
 from benchsuite.scheduling.limits import visible_gpus
@@ -259,6 +260,25 @@ def test_a_fresh_process_gives_the_same_actions_and_evaluation_leaves_the_statis
         "-c", f"from benchsuite import load_policy; print(load_policy({never!r}).act([0.6, 0.8, 3]).item())"
     ).stdout
     assert float(printed) == policy.act(np.float32([0.6, 0.8, 3])).item() != 0
+
+
+class Stepwise(PPO):
+    def act(self, observations):
+        return super().act(observations)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_a_rollout_in_one_program_is_the_one_taken_step_by_step(env):
+    # More steps and more episodes than the env's records hold at once.
+    options = {
+        "num_envs": 2,
+        "steps_per_epoch": 2200,
+        "total_steps": 4400,
+        "max_episode_steps": 7 if "Pe" in env else 99,
+    }
+    whole, stepwise = (fit_here(kind, env, "runs", actor={"passes": 1}, **options) for kind in (PPO, Stepwise))
+    assert record(whole.runs.path[0]) == record(stepwise.runs.path[0])
+    assert whole.curves["time/act"].max() == 0 < stepwise.curves["time/act"].min()
 
 
 @pytest.mark.parametrize(("train_every", "gradient_steps", "updates"), [(1, 1, 64), (3, 2, 42), (32, 5, 10)])

@@ -355,3 +355,20 @@ def test_features_kept_from_acting_give_what_the_networks_compute_from_the_image
     torch.testing.assert_close(algorithm.policy.actor.network.on(batch), batch.outputs)
     torch.testing.assert_close(algorithm.critic.on(batch).squeeze(1), batch.values)
     assert batch.outputs.std(0).min() > 1e-3
+
+
+@pytest.mark.parametrize("has_instructions", [False, True])
+def test_bfloat16_rounds_the_operands_and_results_of_wide_products_and_keeps_float32_weights(
+    has_instructions, monkeypatch
+):
+    monkeypatch.setattr("benchsuite.nn.layers.HAS_BFLOAT16", has_instructions)
+    options = {"critic": {"hidden_sizes": [64, 64], "optimizer": "sgd", "passes": 1}}
+    rounded, exact = (box_agent(PPO, precision=name, **options) for name in ("bfloat16", "float32"))
+    gradients = []
+    for algorithm in (rounded, exact):
+        collect(algorithm, Match, actions="Box")
+        gradients.append(algorithm.critic_learner.gradient(algorithm.batch)[0])
+    assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[1].norm() < 2e-2
+    layer = rounded.critic.body[2]
+    layer.weight.detach().fill_(1 + 2**-10), layer.bias.detach().fill_(2**-10)  # bfloat16 has 8 bits
+    assert layer.weight.dtype == torch.float32 and layer(torch.ones(1, 64))[0, 0] == 64 + 2**-10

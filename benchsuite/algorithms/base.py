@@ -1,7 +1,7 @@
 """What the training loop asks of an algorithm, and the tools that all algorithms have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -124,11 +124,11 @@ class Algorithm(Stateful, ABC):
     def blueprint(self, network: NetworkSettings, **more: Any) -> Blueprint:
         shape = {name: value for name, value in network if name in SHAPE_OF_A_NETWORK}
         shared = {name: dict(value) for name, value in self.settings if name in ("encoder", "recurrent")}
-        return Blueprint(self._setup.observations, self._setup.actions, shape | shared | more, self._initializer)
+        architecture = shape | shared | {"precision": self.settings.precision} | more
+        return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
 
-    @property
-    def shapes_rewards(self) -> bool:
-        return getattr(self.shape_rewards, "__func__", None) is not Algorithm.shape_rewards
+    def replaces(self, method: Callable[..., Any]) -> bool:
+        return getattr(getattr(self, method.__name__), "__func__", None) is not method
 
     def shaped_rewards(self, batch: Table) -> Tensor:
         rewards = self.compute(self.shape_rewards, batch)

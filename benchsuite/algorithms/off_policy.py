@@ -38,7 +38,7 @@ class OffPolicy(Algorithm):
         self.logged_updates = 0
         self.segment_epochs = -(-self.replay.ring.kept_steps * settings.num_envs // settings.epoch_steps)
         self._random_steps = 0 if settings.init_from else settings.warmup_steps
-        self._fresh = FreshSteps(self._context, normalizer) if self.shapes_rewards else None
+        self._fresh = FreshSteps(self._context, normalizer) if self.replaces(Algorithm.shape_rewards) else None
         self._recalled: dict[str, Array] = {}
         self._sample = self._context.step("sampling a batch", self.replay.sample)
         self._update = self._context.step("the update", self._sample_and_update)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from benchsuite.algorithms.base import Algorithm
-from benchsuite.envs.vector import Transition
+from benchsuite.envs.classic.vector import CompiledVectorEnv
+from benchsuite.envs.vector import Transition, VectorEnv
 from benchsuite.experiment.settings import OnPolicySettings
 from benchsuite.learning.advantages import Steps, estimated, standardized
 from benchsuite.learning.bootstrapping import Bootstrap
 from benchsuite.learning.context import Setup
 from benchsuite.learning.sharing import divided
+from benchsuite.learning.sources.collecting import Collector
 from benchsuite.learning.sources.rollout import Rollout
 from benchsuite.learning.table import Rows
 from benchsuite.nn.actors import StochasticActor
@@ -152,14 +154,17 @@ class OnPolicy(Algorithm):
     def act(self, observations: NDArray[Any]) -> NDArray[Any]:
         stored, step = self._rollout.own, self._rollout.filled
         if step == 0:
-            self.schedule_noise()
-            noise = self.policy.noise(self._exploration, self._rollout.steps, self.ranks.num_envs)
-            self._noise = noise[:, self.ranks.envs]
+            self._noise = self._begin_rollout()
         if self.memory:
             stored["context"][step] = self.memory.context
             stored["state"][step] = self.memory.state
         features = stored["acted_features"][step] if "acted_features" in stored else None
         return self.policy.decide(observations, self._noise[step], self.memory, features)
+
+    def _begin_rollout(self) -> NDArray[Any]:
+        """Returns the noise of its steps."""
+        self.schedule_noise()
+        return self.policy.noise(self._exploration, self._rollout.steps, self.ranks.num_envs)[:, self.ranks.envs]
 
     def schedule_noise(self) -> None:
         settings = self.settings
@@ -170,12 +175,28 @@ class OnPolicy(Algorithm):
     def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
         super().observe(observations, actions, transition)
         if self._rollout.add(observations, actions, transition):
-            self.learn()
-            # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
-            if self.settings.normalize_observations:
-                seen = self._rollout.own["observations"]
-                self.policy.normalizer.update(seen.reshape(-1, seen.shape[2]), self.ranks)
-            self.advance_schedules()
+            self.end_rollout()
+
+    def end_rollout(self) -> None:
+        self.learn()
+        # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
+        if self.settings.normalize_observations:
+            seen = self._rollout.own["observations"]
+            self.policy.normalizer.update(seen.reshape(-1, seen.shape[2]), self.ranks)
+        self.advance_schedules()
+
+    def collector(self, envs: VectorEnv) -> Callable[[], None] | None:
+        """If the envs are compiled, a function that does the work of a rollout's calls of `act` and `observe`."""
+        is_stepwise = self.replaces(OnPolicy.act) or self.replaces(OnPolicy.observe) or self.info_fields
+        if is_stepwise or self._kept() or not isinstance(envs, CompiledVectorEnv) or not self.compiler.traced:
+            return None
+        collector = Collector(self._context, self.policy, self._rollout, envs)
+
+        def collect() -> None:
+            collector.collect(self._begin_rollout())
+            self.steps += self.settings.update_steps
+
+        return collect
 
     def _prepare_and_update(self) -> None:
         """Acting needed only the actor. The rest of the batch is computed here at once."""
@@ -183,7 +204,7 @@ class OnPolicy(Algorithm):
         rollout.load()
         self.bootstrap.run_critic()
         self._recall()
-        if self.shapes_rewards:
+        if self.replaces(Algorithm.shape_rewards):
             batch.fill(rewards=self.shaped_rewards(batch))
         rollout.scale_rewards()
         advantages, returns = self.estimate_advantages(batch.rewards, batch.values, self.bootstrap.next_values())

@@ -13,6 +13,7 @@ from benchsuite.compile.graph import Array, Step, name_of
 from benchsuite.compile.internals import bound
 from benchsuite.compile.kernels.maps import FROM_C_LIBRARY, MAPS
 from benchsuite.compile.recording import Operation, Window, leaves
+from benchsuite.machine_code.functions import NativeFunction
 
 MANY = 512  # elements, from which torch's vectorised functions make up for the cost of calling them
 
@@ -37,9 +38,14 @@ def _as_tensor(array: Array) -> Tensor:
     return torch.frombuffer(_bytes(array), dtype=array.dtype).as_strided(array.shape, strides)
 
 
+def native_function(step: Step) -> NativeFunction | None:
+    function = step.details.arguments["function"] if (step.kind, step.name) == ("call", "host") else None
+    return function if isinstance(function, NativeFunction) else None
+
+
 def needs_python(step: Step) -> bool:
     is_slow = step.kind == "map" and step.name in FROM_C_LIBRARY and not MAPS[step.kernel].is_vectorised
-    return step.kind == "call" or (is_slow and step.outputs[0].size >= MANY)
+    return (step.kind == "call" and not native_function(step)) or (is_slow and step.outputs[0].size >= MANY)
 
 
 def python_call(step: Step) -> Callable[[], object]:

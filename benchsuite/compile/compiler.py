@@ -26,6 +26,10 @@ class Compiler(Stateful):
     def checked(self) -> bool:
         return self._checked
 
+    @property
+    def traced(self) -> bool:
+        return self._traced
+
     def runs_eagerly(self, name: str) -> bool:
         return not self._traced or name in self.eager
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from benchsuite.compile.calls import native_function
 from benchsuite.compile.graph import Array, Block, Loop, Step, merged
 from benchsuite.compile.kernels.library import library
 from benchsuite.compile.tiling import Words, product_words
@@ -69,6 +70,9 @@ class Table:
 
     def _instruction(self, step: Step) -> list[int]:
         kernels = library().addresses
+        if function := native_function(step):
+            (array,) = step.inputs
+            return [kernels["native", ""], self._address(array), function.address, array.shape[0]]
         operands, loops, rest = WORDS[step.kind](step)
         words, distance = [kernels[step.kernel], *map(self._address, operands), *map(self._word, rest)], 1
         for count, steps in reversed(loops):

@@ -84,3 +84,4 @@ dict_version = torch._C._dynamo.guards.dict_version  # it changes whenever the d
 backward_hooks = attrgetter("_backward_hooks")
 fused_adam = torch._fused_adam_
 fused_adamw = torch._fused_adamw_
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()

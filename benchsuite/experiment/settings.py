@@ -168,6 +168,9 @@ class AlgorithmSettings(RunSettings):
         None, description="Stop at this `eval/return` or, if `eval_every` is 0, `train/return`."
     )
     max_wall_time: Positive | None = Field(None, description="Stop after the epoch that passes this many seconds.")
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="Of the products in hidden layers with at least 64 inputs. Weights stay float32."
+    )
     traced: bool = Field(True, description="Use the fast path. `false` runs everything in eager torch.")
     log_info: tuple[str, ...] = Field((), description="Keys of the env's `info` to log, per episode and per step.")
     checkpoint_every: NonNegative = Field(60, description="Seconds between checkpoints.")

@@ -7,6 +7,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from benchsuite.compile.internals import HAS_BFLOAT16
+
 Made = TypeVar("Made")
 
 
@@ -33,6 +35,21 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "elu": ELU,
     "silu": SiLU,
 }
+
+
+class BFloat16Linear(nn.Linear):
+    """Its weights are float32, and its products, those of the backward pass too, are of bfloat16."""
+
+    LEAST_INPUTS = 64  # a narrower layer would lose digits and gain no time
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.bfloat16()
+        weight = self.weight.bfloat16()
+        if HAS_BFLOAT16 or not values.is_cpu:
+            product = values @ weight.T
+        else:  # the same rounding, many times faster than torch's stand-in for the instructions
+            product = (values.float() @ weight.float().T).bfloat16()
+        return product.float() + self.bias
 
 
 class BatchRenorm(nn.Module):

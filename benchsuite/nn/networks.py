@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.errors import BadInput
 from benchsuite.nn.batch import Batch
 from benchsuite.nn.encoders import make_encoder
-from benchsuite.nn.layers import ACTIVATIONS, BatchRenorm, Initializer, Recurrent
+from benchsuite.nn.layers import ACTIVATIONS, BatchRenorm, BFloat16Linear, Initializer, Recurrent
 from benchsuite.nn.masking import Masking
 from benchsuite.nn.memory import context_size
 from benchsuite.nn.modules import UsersModule
@@ -142,7 +143,8 @@ def _hidden_layers(architecture: Mapping[str, Any], inputs: int, initializer: In
     normalization = architecture.get("normalization")
     layers: list[nn.Module] = [BatchRenorm(inputs)] if normalization == "batch" else []
     for size in architecture["hidden_sizes"]:
-        layers.append(initializer.linear(inputs, size))
+        is_rounded = architecture.get("precision") == "bfloat16" and inputs >= BFloat16Linear.LEAST_INPUTS
+        layers.append(initializer.layer(partial(BFloat16Linear if is_rounded else nn.Linear, inputs, size)))
         if architecture.get("dropout"):
             layers.append(nn.Dropout(architecture["dropout"]))
         if normalization == "layer":

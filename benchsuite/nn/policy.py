@@ -173,12 +173,19 @@ class Policy(Stateful):
             features[...] = result[:, self.actions.size :]
         return result[:, : self.actions.size]
 
-    @torch.no_grad()
     def _choose(self, inputs: "_Inputs", with_features: bool) -> Tensor:
-        observations, noise, context, state = (tensor.to(self._device) for tensor in inputs.tensors)
+        return self.choose(*(tensor.to(self._device) for tensor in inputs.tensors), with_features=with_features)
+
+    @torch.no_grad()
+    def choose(self, observations: Tensor, noise: Tensor, *recalled: Tensor, with_features: bool = False) -> Tensor:
+        """What `decide` computes. A cell's context and state are `recalled`."""
         observations = self.normalizer(observations)
         network = self.actor.network
-        features = network.states(observations, context, state) if network.cell else network.hidden(observations)
+        if network.cell:
+            context, state = recalled
+            features = network.states(observations, context, state)
+        else:
+            features = network.hidden(observations)
         actions = self.actor.choose(network.masked(network.read(features), observations), noise)
         return torch.cat([actions.float(), features], 1) if with_features else actions
 

@@ -39,6 +39,7 @@ from benchsuite.training.randomness import same_on_all_ranks, seed_globals
 from benchsuite.training.resuming import RunState
 from benchsuite.training.scoring import Scorer
 from benchsuite.training.snapshots import Snapshots
+from benchsuite.training.stepping import stepper
 from benchsuite.training.weights import other_networks, take_weights
 from benchsuite.training.wrapper_statistics import WrapperStatistics
 
@@ -66,6 +67,7 @@ class Trainer:
         self.envs = self.make_envs()
         self.goals = self.make_goals()
         self.algorithm = self.make_algorithm()
+        self.take_steps = stepper(self.algorithm, self.envs)
         self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs, variant.secrets)
         self.hooks = Hooks(
             variant.code.callbacks if self.leads else (), RunView(run.path, seed, dotted(variant.recorded))
@@ -175,25 +177,6 @@ class Trainer:
         self.check_outcome(episodes)
         speed = settings.epoch_steps / sum(times.values())
         self.end_epoch(row | {"train/episodes": len(episodes), "time/steps_per_second": speed} | times)
-
-    def take_steps(self) -> dict[str, float]:
-        """An epoch's. Returns the seconds that each part took."""
-        algorithm, envs, clock = self.algorithm, self.envs, time.perf_counter
-        acting = stepping = learning = 0.0
-        learnt = clock()
-        for _ in range(self.settings.epoch_steps // self.settings.num_envs):
-            observations = envs.observations
-            actions = algorithm.act(observations)
-            acted = clock()
-            transition = envs.step(actions)
-            stepped = clock()
-            algorithm.observe(observations, actions, transition)
-            acting += acted - learnt
-            learnt = clock()
-            stepping += stepped - acted
-            learning += learnt - stepped
-            report()
-        return {"time/act": acting, "time/env": stepping, "time/update": learning}
 
     def check_outcome(self, episodes: list[Episode]) -> None:
         """Compare the epoch with the one that it repeats, and note its outcome for whoever will repeat it."""

@@ -1,4 +1,4 @@
-"""The loop that walks a table of instructions, and the loop around one instruction."""
+"""The loop that walks a table of instructions, the loop around one instruction, and calls of other code."""
 
 from benchsuite.compile.kernels.language import WORD, Address, Value, Variable, Words, leave, loop, when, while_
 
@@ -12,6 +12,10 @@ def walk(times: Value, words: Words) -> None:
             with when(status.differs(0)):
                 leave(status)
             place.value += words.rest[place.value]
+
+
+def native(array: Address, function: Address, rows: Value) -> None:
+    function.call(array, rows)
 
 
 def repeat(count: Value, operands: Value, distance: Value, words: Words) -> None:

@@ -228,6 +228,11 @@ class Address:
         kernel = _code().inttoptr(self[0].raw, signature.as_pointer())
         return Value(_code().call(kernel, [(self + WORD).raw]))
 
+    def call(self, array: "Address", rows: Value) -> None:
+        """Call the function that starts here, which is a `NativeFunction`."""
+        signature = ir.FunctionType(LONG, [POINTER, LONG])
+        _code().call(_code().inttoptr(_code().ptrtoint(self.raw, LONG), signature.as_pointer()), [array.raw, rows.raw])
+
 
 def _on_stack(content: Any) -> Any:
     current = _code().block

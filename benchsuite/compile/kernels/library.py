@@ -17,6 +17,7 @@ from benchsuite.machine_code.objects import identity, load, target_machine
 KERNELS: dict[tuple[str, str], Callable[..., None]] = {
     ("walk", ""): control.walk,
     ("repeat", ""): control.repeat,
+    ("native", ""): control.native,
     **{key: item.write for key, item in MAPS.items()},
     **LINES,
     **{("tiled", dtype): partial(products.tiled, KINDS[dtype]) for dtype in FLOATS},

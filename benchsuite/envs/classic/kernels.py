@@ -54,7 +54,7 @@ def _keep_books(env: Any) -> None:
 
 
 def object_code(task: str, record: np.dtype[Any]) -> bytes:
-    """Its two functions take the address of the records and their number, and return flags."""
+    """Its functions take the address of the records and their number, and return flags."""
     move = getattr(physics, task)
 
     @jitable
@@ -74,7 +74,8 @@ def object_code(task: str, record: np.dtype[Any]) -> bytes:
                 flags |= take_action(env)
         return flags
 
-    def advance(envs: Any, count: int) -> int:
+    @jitable
+    def advance_all(envs: Any, count: int) -> int:
         """All that `VectorEnv.step` does."""
         flags = 0
         for index in range(count):
@@ -90,10 +91,21 @@ def object_code(task: str, record: np.dtype[Any]) -> bytes:
                 flags |= FULL
         return flags
 
+    def advance(envs: Any, count: int) -> Any:
+        return advance_all(envs, count)
+
+    def advance_in_program(envs: Any, count: int) -> int:
+        """After a fault the records stay as they are, for the message."""
+        first = envs[0]
+        if not first.flags & (NOT_FINITE | BAD_ACTION):
+            first.flags |= advance_all(envs, count)
+        return 0
+
+    loops = {loop.__name__: loop for loop in (step, advance, advance_in_program)}
     module = binding.parse_assembly("")
-    for name, loop in {"step": step, "advance": advance}.items():
+    for name, loop in loops.items():
         module.link_in(_module(name, loop, record))
-    return _without_runtime(module, {"step", "advance"})
+    return _without_runtime(module, set(loops))
 
 
 def _module(name: str, loop: Any, record: np.dtype[Any]) -> Any:

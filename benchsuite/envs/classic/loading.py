@@ -27,7 +27,11 @@ def _engine(task: str, record: np.dtype[Any]) -> Any:
     return load(name, partial(_compile, task, record))
 
 
+def address_of(name: str, task: str, records: np.ndarray[Any, Any]) -> int:
+    return int(_engine(task, records.dtype).get_function_address(name))
+
+
 def load_kernel(name: str, task: str, records: np.ndarray[Any, Any]) -> Callable[[], int]:
     """Bound to these records, which the caller must keep."""
-    kernel = Kernel(_engine(task, records.dtype).get_function_address(name))
+    kernel = Kernel(address_of(name, task, records))
     return partial(kernel, ctypes.c_void_p(records.ctypes.data), ctypes.c_int64(len(records)))

@@ -29,6 +29,7 @@ def record_type(state_size: int, observation_size: int, constants: Iterable[str]
         ("total", "f8"),
         ("ended", "?"),
         ("observation", "f4", observation_size),
+        ("flags", "i8"),  # in the first record: all that were raised in a program
         ("taped", "i8"),
         ("used", "i8"),  # of the starts, each after an episode's end
         ("tape", "f4", TAPE),

@@ -1,15 +1,17 @@
 """`VectorEnv.step` as one compiled call: scaling actions, physics, checks, returns, time limits and resets."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsuite.envs.classic.loading import load_kernel
-from benchsuite.envs.classic.records import BAD_ACTION, ENDED, NOT_FINITE, STARTS
+from benchsuite.envs.classic.loading import address_of, load_kernel
+from benchsuite.envs.classic.records import BAD_ACTION, ENDED, NOT_FINITE, STARTS, TAPE
 from benchsuite.envs.classic.simulators import Classic
 from benchsuite.envs.draws import derive_seeds, first_uniforms
 from benchsuite.envs.vector import TRAINING_EPISODE, Episode, Transition, VectorEnv
+from benchsuite.machine_code.functions import NativeFunction
 
 
 class CompiledVectorEnv(VectorEnv):
@@ -22,6 +24,7 @@ class CompiledVectorEnv(VectorEnv):
         self.records = records = simulator.records
         records["time_limit"] = self.time_limit
         self._advance = load_kernel("advance", simulator.task, records)
+        self.advance_in_program = NativeFunction(address_of("advance_in_program", simulator.task, records))
         self._choices = records["choice"]
         self._results = [records[name] for name in ("reward", "terminated", "ended", "reached", "observation")]
         self._draw_starts()
@@ -36,6 +39,23 @@ class CompiledVectorEnv(VectorEnv):
         reached = reached.copy()
         self.observations = observations.copy() if flags & ENDED else reached
         return Transition(rewards.copy(), terminated.copy(), ended.copy(), reached, self.observations)
+
+    def stretches(self, steps: int) -> Iterator[int]:
+        """For a program that calls `advance_in_program` so often: how many calls the records have room for next."""
+        records = self.records
+        taped, flags = records["taped"], records["flags"]
+        records["observation"] = self.observations
+        while steps:
+            before = int(taped[0])
+            room = min(steps, TAPE - before, STARTS - int(records["used"].max()))
+            yield room
+            steps -= room
+            self.steps += (int(taped[0]) - before) * self.num_envs
+            raised = int(flags[0])
+            flags[0] = 0
+            if raised > ENDED:
+                self._attend_to(raised)
+        self.observations = records["observation"].copy()
 
     def _attend_to(self, flags: int) -> None:
         if flags & BAD_ACTION:
