@@ -44,7 +44,11 @@ class Joined(nn.Module):
 
 def normalised(inputs, outputs):
     first = nn.utils.parametrizations.spectral_norm(nn.Linear(inputs, 6))
-    return nn.Sequential(first, nn.BatchNorm1d(6), nn.Dropout(), nn.GELU(), nn.Linear(6, outputs))
+    return nn.Sequential(first, nn.BatchNorm1d(6), nn.Dropout(), nn.GELU(), nn.RMSNorm(6), nn.Linear(6, outputs))
+
+
+def attention(space):
+    return nn.TransformerEncoderLayer(2, 2, 4, batch_first=True)
 
 
 CASES = {name: {"observations": space} for name, space in OBSERVATIONS.items()}
@@ -54,6 +58,8 @@ CASES |= {
     "deterministic": {"kind": "deterministic", "exploration_std": 0.1, "normalization": "layer", "dropout": 0.5},
     "doubles": {"actions": spaces.Box(-0.1, 0.1, (2, 2), np.float64)},
     "one number": {"actions": spaces.Box(-1, 1, ())},
+    "words": {"observations": spaces.Box(0, 9, (2,), np.uint16)},
+    "attention": {"observations": spaces.Box(-1, 1, (3, 2)), "encoder": attention},
     "greedy": GREEDY,
     "rainbow": GREEDY | {"dueling": True, "streams": True, "atoms": 5, "masked": True, "recurrent": LSTM},
     "frames": GREEDY | {"observations": spaces.Box(0, 255, (2, 36, 36), np.uint8), "masked": True},

@@ -77,35 +77,24 @@ class Corridor(gymnasium.Env):
 
     observation_space, action_space = spaces.Discrete(1), spaces.Discrete(40)
 
-    def draw(self):
-        self.open = self.np_random.choice(40, 3, replace=False)
-        return {"action_mask": np.isin(np.arange(40), self.open)}
-
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        return 0, self.draw()
+        self.is_open = self.np_random.permutation(40) < 3
+        return 0, {"action_mask": self.is_open}
 
     def step(self, action):
-        return 0, float(action == self.open.min()), True, False, {}
+        return 0, float(action == self.is_open.argmax()), True, False, {}
 
 
 @pytest.mark.filterwarnings("ignore:.*action_masks=True")
 @pytest.mark.parametrize("alg", ["ppo", "dqn"])
 def test_masks_learn_what_cannot_be_learned_without(alg):
     """Chance among the open doors earns 1/3. Without masks, the best door pays 3/40."""
-    network = {"hidden_sizes": [], "lr": 0.03 if alg == "ppo" else 0.002}
-    options = (
-        {"actor": network}
-        if alg == "ppo"
-        else {
-            "critic": network,
-            "exploration_fraction": 1,
-            "batch_size": 64,
-            "warmup_steps": 64,
-            "train_every": 4,
-            "gradient_steps": 1,
-        }
-    )
+    if alg == "ppo":
+        options = {"actor": {"hidden_sizes": [], "lr": 0.03}}
+    else:
+        options = {"critic": {"hidden_sizes": [], "lr": 0.002}, "exploration_fraction": 1}
+        options |= {"batch_size": 64, "warmup_steps": 64, "train_every": 4, "gradient_steps": 1}
     options |= {"total_steps": 6000, "steps_per_epoch": 500, "eval_episodes": 100}
     masked, unmasked = (
         fit_here(alg, Corridor, str(on), action_masks=on, **options).runs.score[0] for on in (True, False)

@@ -16,9 +16,11 @@ Parts = list[NDArray[Any]]  # an array for each leaf
 
 def flat_rows(layout: ObservationLayout, actions: ActionLayout, given: Any, mask: Any) -> tuple[NDArray[Any], bool]:
     """Flat observations with their masks, and whether `given` is a batch."""
-    is_usual = isinstance(layout.space, spaces.Box) and getattr(given, "shape", None) == layout.space.shape
-    observations, is_batch = ([given], False) if is_usual else _observations(layout, given)
-    if not is_usual:
+    array = _numbers(given) if layout.is_plain else None
+    if array is not None and array.shape == layout.space.shape:  # the usual case, kept quick
+        observations, is_batch = [array], False
+    else:
+        observations, is_batch = _observations(layout, given)
         _check_choices(layout, observations)
     flat = layout.flatten(observations)
     if not layout.mask_size:
@@ -89,14 +91,19 @@ def _parts(space: Space, given: Any) -> Parts | None:
             return None
         inner = [_parts(part, item) for part, item in zip(space.spaces, given)]
     else:
-        try:
-            array = np.asarray(given)
-        except ValueError:  # it is ragged
-            return None
-        return [array] if array.dtype.kind in "biuf" else None
+        array = _numbers(given)
+        return None if array is None else [array]
     if any(parts is None for parts in inner):
         return None
     return [array for parts in inner for array in parts or ()]
+
+
+def _numbers(given: Any) -> NDArray[Any] | None:
+    try:
+        array = np.asarray(given)
+    except ValueError:  # it is ragged
+        return None
+    return array if array.dtype.kind in "biuf" else None
 
 
 def _is_sequence(given: Any) -> bool:

@@ -60,11 +60,11 @@ class ObservationLayout:
         self.image_columns = np.append(images, np.full(mask_size, images.all()))  # beside bytes, a mask is bytes too
         self.vector_columns = (~images).nonzero()[0] if images.any() or mask_size else None  # None is all
         self.dtype = np.dtype(np.uint8 if images.all() else np.float32)
-        self._plain = isinstance(space, spaces.Box)
+        self.is_plain = isinstance(space, spaces.Box)
 
     def flatten(self, observations: list[Any]) -> NDArray[Any]:
         """A row per observation, without a mask."""
-        rows = observations if self._plain else [spaces.flatten(self.space, item) for item in observations]
+        rows = observations if self.is_plain else [spaces.flatten(self.space, item) for item in observations]
         flat = np.array(rows, self.dtype).reshape(len(rows), -1)
         if flat.shape[1] != self.own_size:
             raise BadInput(

@@ -113,7 +113,8 @@ class Trial:
         space, outer = copy.deepcopy(leaf.space), self._parts.outer
         if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
             space.seed(int(self._generator.integers(2**32)))
-            return np.array([space.sample() for _ in range(rows)], space.dtype)
+            is_untraceable = space.dtype in (np.uint16, np.uint32, np.uint64)
+            return np.array([space.sample() for _ in range(rows)], np.int64 if is_untraceable else space.dtype)
         normal = self._generator.normal(size=(rows, self._parts.observations.size))
         values = self._parts.normalizer.undo(normal)[:, leaf.columns].reshape(rows, *space.shape)
         values = values * outer.deviation + outer.mean if outer else values.clip(space.low, space.high)

@@ -22,18 +22,8 @@ except ImportError:
     raise BadInput('Exporting needs the onnx extra: pip install ".[onnx]" in the benchsuite checkout.') from None
 
 OPSET = 18
-TO_PYTHON = {
-    "__bool__",
-    "__int__",
-    "__index__",
-    "__float__",
-    "__array__",
-    "item",
-    "tolist",
-    "numpy",
-    "equal",
-    "allclose",
-}
+TO_PYTHON = {"__bool__", "__int__", "__index__", "__float__", "__array__"}
+TO_PYTHON |= {"item", "tolist", "numpy", "equal", "allclose"}
 
 
 def export(module: Portable, new_actor: Callable[[], Actions], path: Path) -> None:
@@ -81,12 +71,27 @@ class _NoPythonValues(TorchFunctionMode):
         return function(*arguments, **(options or {}))
 
 
+class _PlainOperators(TorchFunctionMode):
+    """Spells out usual operators that the exporter lacks. Under any such mode, attention also avoids its fused ones."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None
+    ) -> Any:
+        plain: Any = {"vdot": torch.dot, "rms_norm": _rms_norm}.get(getattr(function, "__name__", ""), function)
+        return plain(*arguments, **(options or {}))
+
+
+def _rms_norm(values: Tensor, shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    mean_square = (values * values).mean(list(range(-len(shape), 0)), keepdim=True)
+    scaled = values * (mean_square + (torch.finfo(values.dtype).eps if eps is None else eps)).rsqrt()
+    return scaled if weight is None else scaled * weight
+
+
 def _traced(module: nn.Module, example: list[Tensor], inputs: list[str], outputs: list[str], **options: Any) -> Any:
     # The TorchScript exporter takes milliseconds. The newer one needs a further package, and seconds to import.
     file: Any = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _PlainOperators():
         warnings.simplefilter("ignore")  # the trial finds what the tracer warns of
-        torch.onnx.register_custom_op_symbolic("aten::vdot", _product, OPSET)  # type: ignore[attr-defined]
         torch.onnx.export(
             module,
             tuple(example),
@@ -102,11 +107,6 @@ def _traced(module: nn.Module, example: list[Tensor], inputs: list[str], outputs
         for order in node.attribute if node.op_type == "Transpose" else ():
             order.ints[:] = [axis % len(order.ints) for axis in order.ints]  # `movedim` leaves negative ones
     return model
-
-
-def _product(graph: Any, left: Any, right: Any) -> Any:
-    """Spectral normalisation needs it, and the exporter lacks it."""
-    return graph.op("MatMul", left, right)
 
 
 def _for_whole_batches(module: Portable, example: list[Tensor]) -> Any:

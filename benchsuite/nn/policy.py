@@ -32,6 +32,7 @@ from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
 Maker = Callable[..., torch.nn.Module]
+NO_REWARDS = np.zeros(0)  # only a memory reads them
 MOST_PROGRAMS = 8  # that `act` keeps. Each batch size has its own, with its own buffers
 
 
@@ -103,7 +104,7 @@ class Policy(Stateful):
                 f"This recurrent policy is in the middle of {len(memory.state)} episodes, but got {rows} observations. "
                 "Call reset() before you change their number."
             )
-        rewards = reward_rows(reward, rows) if memory else np.zeros(rows)
+        rewards = reward_rows(reward, rows) if memory else NO_REWARDS
         if seed is not None and not sample:
             raise BadInput("A seed is for sampling. Also pass sample=True.")
         noise = self.noise(self._draws(seed), rows) if sample else 0.0
