@@ -181,8 +181,47 @@ def test_state_across_episodes_inside_it_is_flagged():
 
 
 def test_ataris_own_vector_env_takes_our_seeds():
-    env = resolve_env(partial(gymnasium.make_vec, "ale_py:ALE/Pong-v5")).make({})[0]
+    env = resolve_env(partial(gymnasium.make_vec, "ale_py:ALE/Pong-v5", reward_clipping=False)).make({})[0]
     assert env.reset(seed=2**32 - 1)[0].shape == (4, 84, 84)
+
+
+def test_atari_scores_are_never_clipped_or_those_of_one_life():
+    ale = resolve_env(partial(gymnasium.make_vec, "ale_py:ALE/Pong-v5"))
+    with pytest.raises(BadInput, match="reward_clipping=False"):  # which is on by default
+        ale.make({})
+    with pytest.raises(BadInput, match="one life"):
+        ale.make({"reward_clipping": False, "episodic_life": True})
+    pool = resolve_env(partial(pytest.importorskip("envpool").make_gymnasium, "Pong-v5"))
+    for option in ("reward_clip", "episodic_life"):
+        with pytest.raises(BadInput, match=f"{option}=False"):
+            pool.make({option: True})
+
+
+def halved(env):
+    return gymnasium.wrappers.TransformReward(env, lambda reward: reward / 2)
+
+
+def test_changed_rewards_inside_it_are_refused_or_flagged_as_for_a_plain_env():
+    with pytest.raises(BadInput, match="can't be measured beneath TransformReward"):
+        resolve_env(copies).make({"make": lambda: halved(gymnasium.wrappers.RecordEpisodeStatistics(cartpole()))})
+    (doubt,) = make_simulator(resolve_env(copies), 2, {"make": lambda: halved(cartpole())}).doubts
+    assert "Returns are those that TransformReward gives" in doubt
+
+
+def in_one_array():
+    array = np.zeros(4, np.float32)
+    return gymnasium.wrappers.TransformObservation(cartpole(), lambda seen: np.positive(seen, out=array), None)
+
+
+def test_a_final_observation_that_the_reset_overwrites_is_refused():
+    with pytest.raises(BadInput, match="loses each final observation"):
+        resolve_env(copies).make({"make": in_one_array, "mode": "SameStep"})
+    assert np.array_equal(transitions(copies, {"make": in_one_array})[0], transitions(copies)[0])
+
+
+def test_a_list_of_infos_is_refused():
+    with pytest.raises(BadInput, match="DictInfoToList"):
+        resolve_env(lambda num_envs: gymnasium.wrappers.vector.DictInfoToList(copies(num_envs))).make({})
 
 
 def test_a_missing_final_observation_is_an_error():

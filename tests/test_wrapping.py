@@ -216,3 +216,49 @@ def test_bad_wrappers_are_refused_before_training(entry, message):
 def test_a_function_that_wraps_a_stock_env_hears_of_the_setting():
     with pytest.warns(UserWarning, match=r"use the env 'CartPole-v1' with the setting wrappers="):
         Model("ppo", lambda: Skip(gymnasium.make("CartPole-v1"))).compile(in_process=True)
+
+
+class FalseStart(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        for _ in range(self.played):
+            self.env.step(0)
+        self.env.reset()
+        return self.env.step(0)[0], {}
+
+
+@pytest.mark.parametrize("played", [2, 5])
+def test_an_episode_that_a_wrappers_reset_abandons_earns_nothing(played):
+    kind = type("Restarting", (FalseStart,), {"played": played})
+    (run,) = fit_here("ppo", Counter, "runs", wrappers=kind, env_kwargs={"length": 5}, total_steps=64).runs.path
+    assert curve(run) == set(evaluation(run)["return"]) == {5}
+
+
+class Unseeded(gymnasium.Wrapper):
+    def reset(self, **options):
+        return self.env.reset()
+
+
+def test_a_wrapper_that_drops_the_seed_meets_the_same_episodes():
+    runs = fit_here("ppo", "CartPole-v1", "runs", param_grid={"wrappers": [[], [Unseeded]]}, total_steps=64).runs
+    plain, wrapped = runs.path
+    assert record(plain) == record(wrapped) and evaluation(plain).equals(evaluation(wrapped))
+
+
+class Shortcut(gymnasium.Wrapper):
+    def step(self, action):
+        self.unwrapped.step(action)
+        return self.env.step(action)
+
+
+class HiddenShortcut(gymnasium.Wrapper):
+    def step(self, action):
+        task = self.unwrapped
+        return task.step(action)
+
+
+def test_steps_that_go_past_the_measuring_are_refused_or_flagged():
+    with pytest.raises(BadInput, match=r"Shortcut calls unwrapped\.step"):
+        fit_here("ppo", Counter, "runs", wrappers=Shortcut)
+    (run,) = fit_here("ppo", Counter, "runs", wrappers=HiddenShortcut, max_episode_steps=4, total_steps=64).runs.path
+    assert any("without stepping" in note for note in status(run)["notes"])

@@ -1,15 +1,18 @@
 """The `wrappers` setting: its entries, and how the task is kept whole and measured beneath them."""
 
+import dis
+import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, SupportsFloat
 
 import gymnasium
 
-from benchsuite.envs.wrappers import Env, RewardMeter, layers, meter_of
+from benchsuite.envs.wrappers import Env, RewardMeter, is_stock, layers, meter_of
 from benchsuite.errors import BadInput, suggest
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
@@ -87,6 +90,8 @@ class TaskMeter(RewardMeter):
         self.horizon = math.inf  # later steps earn nothing
         self.total = 0.0
         self.held: tuple[Any, dict[str, Any]] | None = None  # what a reset gives while the task must go on
+        self.is_starting = False  # whether the wrappers are being reset for a new episode
+        self.start_seed: int | None = None  # for the first reset, in case a wrapper does not pass it on
         self.begin()
 
     def begin(self) -> None:
@@ -100,6 +105,11 @@ class TaskMeter(RewardMeter):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if self.held is not None:
             return self.held
+        if self.is_starting:  # what a wrapper's reset has played before belongs to no episode
+            self.begin()
+            self.total = 0.0
+            seed = self.start_seed if seed is None else seed
+            self.start_seed = None
         result = self.env.reset(seed=seed, options=options)
         if self.inner:
             self.inner.after_reset()
@@ -132,12 +142,16 @@ class Wrapped(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.plays_whole_episodes = False
         self.has_ended_early = False
         self.has_skipped = False
+        self.has_idled = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.meter.begin()
         self.meter.held = None
+        self.meter.is_starting = True
+        self.meter.start_seed = seed
         result = self.env.reset(seed=seed, options=options)
-        if self.meter.is_over:  # a wrapper's reset played to the end, and started again
+        self.meter.is_starting = False
+        if self.meter.is_over:  # a wrapper's reset played to the end, and left it at that
             self.meter.begin()
         if self.plays_whole_episodes:
             self.meter.held = result  # the first step replaces it
@@ -149,6 +163,7 @@ class Wrapped(gymnasium.Wrapper[Any, Any, Any, Any]):
         ends_early = bool(terminated or truncated) and not meter.is_over
         self.has_ended_early |= ends_early
         self.has_skipped |= meter.steps > steps_before + 1
+        self.has_idled |= meter.steps == steps_before and not meter.is_over
         if not self.plays_whole_episodes:
             return observation, reward, terminated, truncated, info
         if ends_early:
@@ -169,7 +184,22 @@ def wrap(task: Env, time_limit: int | None, wrappers: Sequence[Wrapper]) -> Env:
                 f"A wrapper must return the env that it gets, or a gymnasium.Wrapper around it, but "
                 f"{getattr(wrapper.func, '__name__', wrapper.func)} returned {env!r}."
             )
+    for layer in layers(env)[: layers(env).index(meter)]:
+        if not is_stock(layer) and _steps_unwrapped(type(layer)):
+            raise BadInput(
+                f"{type(layer).__name__} calls unwrapped.step, which goes past the place where returns are measured. "
+                "Let it call self.env.step."
+            )
     return Wrapped(env, meter)
+
+
+@cache
+def _steps_unwrapped(kind: type) -> bool:
+    for _, method in inspect.getmembers(kind, inspect.isfunction):
+        names = [item.argval for item in dis.get_instructions(method)]
+        if ("unwrapped", "step") in pairwise(names):
+            return True
+    return False
 
 
 def play_whole_episodes(env: Env, step_limit: float) -> None:
@@ -190,6 +220,8 @@ def doubts_about_wrapping(envs: Sequence[Env]) -> list[str]:
         )
     if any(layer.has_skipped for layer in wrapped):
         doubts.append("Wrappers take several steps of the task for one of the agent's. total_steps counts the agent's.")
+    if any(layer.has_idled for layer in wrapped):
+        doubts.append("Wrappers answered some steps without stepping the env that they were given. Those earn nothing.")
     return doubts
 
 

@@ -99,8 +99,8 @@ def choose_stepping(one: OneOfVector, time_limit: int | None) -> Stepping:
     """The fastest right way to train on such envs."""
     maker = one.maker
     if maker.is_pool:
-        return Stepping(is_batched=True, seeds_episodes=False, doubts=[])
-    doubts = [] if _repeats_an_episode(one) else [NOT_REPEATED]
+        return Stepping(is_batched=True, seeds_episodes=False, doubts=maker.doubts)
+    doubts = maker.doubts if _repeats_an_episode(one) else [*maker.doubts, NOT_REPEATED]
     if _acts_as_separate_envs(one):
         return Stepping(is_batched=True, seeds_episodes=True, doubts=doubts)
     resets_itself = maker.mode is AutoresetMode.SAME_STEP and time_limit is None

@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from benchsuite.envs.wrappers import LEARNING_AIDS, all_layers, is_a
+from benchsuite.envs.native.contents import examine_contents
+from benchsuite.envs.wrappers import all_layers, is_a
 from benchsuite.errors import BadInput
 
 
@@ -49,10 +50,7 @@ class VectorMaker:
             raise BadInput("EnvPool is seeded only as it is made. Let your function take seed, and pass it on.")
         if given := kwargs.keys() & {"num_envs", "seed"}:
             raise BadInput(f"Each run gives a vector env its {min(given)}. Leave it out of env_kwargs.")
-        _refuse_learning_aids(all_layers(first))
-        for make_part in getattr(core, "env_fns", ())[:1]:
-            with closing(make_part()) as part:
-                _refuse_learning_aids(all_layers(part))
+        self.doubts = examine_contents(first, self.mode)
 
     def fitted(self, seed: int) -> int:
         """Vector envs in C++, such as EnvPool's and Atari's, take only 31 bits."""
@@ -90,15 +88,6 @@ def _autoreset_mode(vector: Any) -> AutoresetMode:
             "The vector env does not say when it resets, so its final observations can't be told from first ones. "
             'Set metadata["autoreset_mode"] to a gymnasium.vector.AutoresetMode.'
         ) from None
-
-
-def _refuse_learning_aids(layers: list[Any]) -> None:
-    for layer in layers:
-        if is_a(layer, {"NormalizeObservation", *LEARNING_AIDS}):
-            raise BadInput(
-                f"{type(layer).__name__} lies inside the vector env, where evaluation can't reach it. "
-                "Use the settings normalize_observations, scale_rewards and clip_rewards."
-            )
 
 
 def _check_pool(pool: Any, seeds: list[int]) -> None:
