@@ -2,8 +2,10 @@
 
 import json
 import sys
+from http import HTTPStatus
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, fit_here, record, script
 from toys import Match
@@ -73,6 +75,33 @@ def test_what_a_config_lacks_is_named_and_can_be_given(run_again):
     assert list(made_again()) == [hash_of(first)]
 
 
+def with_goal(goal, more=None):
+    """It pays only if it gets the very types."""
+    is_same = goal == ((1, 2), [3]) and type(more["rate"]) is np.float64 and isinstance(more["place"], Path)
+    return Match(bonus=float(is_same))
+
+
+def test_the_env_gets_its_arguments_in_the_types_that_they_had(run_again):
+    first = train(with_goal, env_kwargs={"goal": ((1, 2), [3]), "more": {"rate": np.float64(0.5), "place": Path("a")}})
+    env = ["--env", "test_saved_config:with_goal"]
+    assert run_again(first, *env) == ""
+    assert record(made_again()[hash_of(first)].path) == record(first)
+    assert "env_kwargs.goal.0 was a HTTPStatus" in run_again(
+        train(with_goal, env_kwargs={"goal": [HTTPStatus.OK]}), *env, code=2
+    )
+
+
+def paid_by_file():
+    return Match(bonus=float(Path("bonus.txt").read_text()))
+
+
+def test_an_input_that_has_changed_is_named(run_again):
+    Path("bonus.txt").write_text("1")
+    first = train(paid_by_file)
+    Path("bonus.txt").write_text("2")
+    assert "bonus.txt" in run_again(first / "config.json", "--env", "test_saved_config:paid_by_file", "--dry-run")
+
+
 class Stopper(Callback):
     def on_epoch_end(self, run, row):
         run.stop()
@@ -95,6 +124,9 @@ def test_a_run_is_not_made_again_without_its_callback(run_again, env, given):
         ({}, {"encoder": {"module": "Tiny#0123abcd"}}, "encoder.module was an object"),
         ({}, {"env_kwargs": {"walls": {"3": 1}}}, "a key that is not text"),
         ({}, {"depends_on": "trap.py"}, "no setting 'depends_on'"),
+        ({"types": [[["env_kwargs", "gone"], "tuple"]]}, {}, "types do not fit"),
+        ({"types": [[[], "tuple"]]}, {}, "types do not fit"),
+        ({"types": ["tuple"]}, {}, "types: Input should be"),
         ({"seed": "3"}, {}, "seed: Input should be"),
         ({"format": 2}, {}, "from a newer benchsuite"),
     ],

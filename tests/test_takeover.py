@@ -1,6 +1,8 @@
 """A larger budget continues a finished run, and another evaluation retrains nothing. Both give a fresh run's bits."""
 
 import json
+import math
+from operator import attrgetter
 from pathlib import Path
 
 import gymnasium
@@ -158,6 +160,11 @@ class Share(Callback):
         run.log("share", row["steps"] / run.settings["total_steps"])
 
 
+PROGRESS_OF = attrgetter("progress")
+TEMPLATE = "{0.progress}"
+look_up = getattr
+
+
 class Diary(Callback):
     affects_results = False
 
@@ -175,6 +182,9 @@ class Diary(Callback):
         ("ppo", {"callbacks": Diary()}),
         (logging(lambda self: self.progress), {}),
         (logging(lambda self: self.settings.epochs), {}),
+        (logging(PROGRESS_OF), {}),
+        (logging(lambda self: float(TEMPLATE.format(self))), {}),
+        (logging(lambda self: look_up(self, "ssergorp"[::-1])), {}),
         (logging(lambda self: float(self.schedule(0, 1))), {}),
         (logging(lambda self: len([falling_epsilon])), {}),
         (logging(lambda self: getattr(self.settings, "_".join(["total", "steps"]))), {}),
@@ -183,6 +193,39 @@ class Diary(Callback):
 )
 def test_what_may_depend_on_the_budget_trains_from_the_start(trained_after, alg, options):
     assert trained_after(alg, Match, LONGER, **options) == AFRESH
+
+
+class Scaled(Callback):
+    affects_results = False
+
+    def __init__(self, factor):
+        self.factor = factor
+
+    def on_run_start(self, run):
+        run.log("factor", self.factor)
+
+    def on_episode_end(self, run, episode):
+        run.log("scaled", self.factor * episode.total_reward)
+
+
+class Silent(Callback):
+    affects_results = False
+
+    def on_epoch_end(self, run, row):
+        print(math.log(row["steps"]))
+
+
+@pytest.mark.parametrize(
+    ("before", "changes", "trained"),
+    [
+        ([Scaled(1)], LONGER | {"callbacks": [Scaled(1), Silent()]}, CONTINUED),
+        ([Scaled(1)], LONGER | {"callbacks": [Scaled(2)]}, AFRESH),
+        ([Scaled(1)], LONGER | {"callbacks": []}, AFRESH),
+        ([], {"eval_episodes": 3, "callbacks": [Scaled(1)]}, [1, 2]),
+    ],
+)
+def test_rows_are_taken_over_only_from_the_same_watchers_that_log(trained_after, before, changes, trained):
+    assert trained_after("ppo", Match, changes, callbacks=before) == trained
 
 
 def edit(name, **changes):
@@ -310,6 +353,22 @@ def test_state_that_no_checkpoint_holds_rules_both_out(epochs):
         Ageing.age = 0  # as in a new worker
         train("ppo", Ageing, **changes)
     assert epochs == [1, 2, 1, 2, *AFRESH]
+
+
+class Curriculum(Match):
+    age = 0
+
+    def step(self, action):
+        self.age += 1
+        observation, reward, *rest = super().step(action)
+        return observation, reward + (self.age > 50), *rest
+
+
+def test_a_vector_env_is_not_continued_without_its_state(trained_after):
+    def curricula(num_envs):
+        return gymnasium.vector.SyncVectorEnv([Curriculum] * num_envs)
+
+    assert trained_after("ppo", curricula, LONGER) == AFRESH
 
 
 @two_cores

@@ -5,7 +5,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, SupportsFloat
@@ -193,7 +193,6 @@ def wrap(task: Env, time_limit: int | None, wrappers: Sequence[Wrapper]) -> Env:
     return Wrapped(env, meter)
 
 
-@cache
 def _steps_unwrapped(kind: type) -> bool:
     for _, method in inspect.getmembers(kind, inspect.isfunction):
         names = [item.argval for item in dis.get_instructions(method)]

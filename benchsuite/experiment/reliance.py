@@ -5,11 +5,14 @@ settings on as a whole.
 """
 
 import dis
+import operator
 import re
 import sys
 import types
+import uuid
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
 from benchsuite.experiment import bytecode, objects
 from benchsuite.experiment.callbacks import Callback
@@ -28,6 +31,8 @@ LOOK_UPS = re.compile(
     r"|eval|exec|globals|locals|f_locals|get_refer\w+|directory"
 )
 """`directory` leads to config.json."""
+LOOK_UP_TOOLS = (getattr, vars, operator.attrgetter, operator.methodcaller)  # under whatever name
+NAMING_TEXT = re.compile(r"[\w.]+|.*[{%].*", re.DOTALL)  # a name or a template, rather than a path
 LIBRARIES = {"annotated_types", "benchsuite", "gymnasium", "numpy", "pydantic", "pydantic_core", "scipy", "torch"}
 """Installed code that knows nothing of the budget, or says so itself. The code of other packages is not read."""
 ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
@@ -48,6 +53,8 @@ def _may_follow_budget(value: object) -> bool:
         )
         codes = [member.__code__ for member in members if isinstance(member, types.FunctionType)]
         return any(BUDGET_WORDS.search(word) for code in codes for word in _words(code))
+    if type(value) is dict:  # such as changes to a learner's settings
+        return bool(value.get("anneal_lr"))
     return isinstance(value, Network) and value.anneal_lr
 
 
@@ -68,6 +75,34 @@ def may_leave_files(callbacks: Iterable[Callback], root: str) -> bool:
     return any("directory" in code.co_names for function in functions for code in bytecode.codes(function.__code__))
 
 
+def logging_watchers(callbacks: Iterable[Callback], root: str) -> list[str]:
+    """A digest of each callback that is no part of a run's identity, and yet may add to its rows."""
+    digests = []
+    for callback in callbacks:
+        if callback.affects_results:
+            continue
+        try:
+            fingerprint = Fingerprint(callback, root)
+        except Exception:  # it may hold what no fingerprint can read
+            digests.append(uuid.uuid4().hex)
+            continue
+        codes = [function.__code__ for function in fingerprint.reached if objects.is_users(function)]
+        if not objects.is_users_class(type(callback)) or any(map(_may_log, codes)):
+            digests.append(fingerprint.value)
+    return digests
+
+
+def _may_log(code: types.CodeType) -> bool:
+    """`wandb.log` and `math.log` are not the run's."""
+    instructions = _instructions(code)
+    imported = {item.argval for item in instructions if item.opname == "IMPORT_NAME"}
+    for owner, item in pairwise(instructions):
+        is_module = owner.opname == "LOAD_GLOBAL" or (owner.opname == "LOAD_FAST" and owner.argval in imported)
+        if item.argval in ("log", "logged") and not (is_module and item.opname in ATTRIBUTE_LOADS):
+            return True
+    return False
+
+
 def _reach_of(variant: Variant, callbacks: Iterable[Callback]) -> Fingerprint:
     values = [value for name, value in variant.settings if name not in ENV_SETTINGS]
     return Fingerprint([variant.code.algorithm.target, values, *callbacks], variant.code.root)
@@ -78,6 +113,8 @@ def _may_read(fingerprint: Fingerprint, words: re.Pattern[str], variant: Variant
     if reach.unreadable or reach.packages - LIBRARIES - sys.stdlib_module_names:
         return True
     codes = [function.__code__ for function in fingerprint.reached if objects.is_users(function)]
+    if codes and _holds_a_way_to(fingerprint, words):
+        return True
     classes = [kind for kind in fingerprint.reached if isinstance(kind, type) and objects.is_users_class(kind)]
     own = {name for kind in classes for name in vars(kind)}
     own |= {item.argval for code in codes for item in _instructions(code) if item.opname == "STORE_ATTR"}
@@ -89,6 +126,14 @@ def _may_read(fingerprint: Fingerprint, words: re.Pattern[str], variant: Variant
         if not _reads_settings_singly(instructions, single_settings):
             return True
     return False
+
+
+def _holds_a_way_to(fingerprint: Fingerprint, words: re.Pattern[str]) -> bool:
+    """Among its values, where its instructions don't show it."""
+    if any(value is tool for value in fingerprint.reached for tool in LOOK_UP_TOOLS):
+        return True
+    texts = fingerprint.reach.texts - {"anneal_lr"}  # a key of every network's settings, whose value counts
+    return any(NAMING_TEXT.fullmatch(text) and words.search(text) for text in texts)
 
 
 @lru_cache(maxsize=1024)

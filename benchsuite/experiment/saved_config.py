@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from benchsuite.envs.installed import PROJECT, project_root
 from benchsuite.envs.source import resolve_env
@@ -14,10 +16,12 @@ from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import BUILT_IN
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import Fingerprint
+from benchsuite.experiment.inputs import Present
+from benchsuite.experiment.lost_types import RESTORERS, Place, restore_types
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.experiment.variant import MISSING, Variant, plain
 from benchsuite.runs.digests import digest
-from benchsuite.runs.directory import check_format
+from benchsuite.runs.directory import RunDirectory, check_format
 from benchsuite.runs.secrets import HIDDEN
 
 OTHER_KEYS = re.compile(r"-?\d+(\.\d+)?|True|False|None|\(.*\)")  # as JSON spells keys that were no text
@@ -39,16 +43,19 @@ class SavedConfig(BaseModel):
     ranks: int
     settings: Tree
     portable: Tree = {}
+    types: list[Annotated[tuple[Place, str], Field(strict=False)]] = []
     hash: str
     settings_hash: str
     revision: int
     code: str | None = None
     env_code: str | None = None
+    where: str
+    """The file, or the run's folder."""
 
     @classmethod
     def read(cls, content: Tree, where: str) -> "SavedConfig":
         try:
-            config = cls.model_validate(content)
+            config = cls.model_validate(content | {"where": where})
         except ValidationError as error:
             problem = error.errors()[0]
             raise BadInput(f"{where} is not a whole config of a run. {problem['loc'][0]}: {problem['msg']}.") from None
@@ -63,7 +70,11 @@ class SavedConfig(BaseModel):
     def document(self) -> Tree:
         """Its settings are resolved, so today's YAML defaults have no say."""
         defaults = plain(class_defaults(BUILT_IN[self.alg].settings_class))
-        settings = merge(_beyond(self.settings, defaults), nest(self._moved_paths()))
+        settings = deepcopy(merge(_beyond(self.settings, defaults), nest(self._moved_paths())))
+        try:
+            restore_types(settings, self.types)
+        except (LookupError, TypeError, ValueError):
+            raise BadInput(f"{self.where}: its types do not fit its settings. Edit both, or use --set.") from None
         return {
             "algorithms": [self.alg],
             "envs": [self.env],
@@ -87,6 +98,7 @@ class SavedConfig(BaseModel):
         """What the file does not hold must have been replaced by another file or by the command line."""
         if self.env in envs:
             self._refuse_unknown_env()
+        settings = plain(settings)
         wrappers = self.settings.get("wrappers", [])
         if not isinstance(wrappers, list) or (settings.get("wrappers") == wrappers and not _are_stock(wrappers)):
             raise BadInput("The config holds no code of your wrappers. Give them with --set 'wrappers=[module:Name]'.")
@@ -94,6 +106,14 @@ class SavedConfig(BaseModel):
         for key, value in dotted(self.settings).items():
             if given.get(key, MISSING) == value:
                 _refuse_gap(key, value)
+                self._refuse_lost_type(key)
+
+    def _refuse_lost_type(self, key: str) -> None:
+        for place, name in self.types:
+            lost = ".".join(map(str, place))
+            is_related = f"{lost}.".startswith(f"{key}.") or key.startswith(f"{lost}.")
+            if is_related and name not in RESTORERS:
+                raise BadInput(f"{lost} was a {name}, which a config can't show. {USE_SCRIPT}")
 
     def _refuse_unknown_env(self) -> None:
         if ":" in self.env or not re.search(r"-v\d+$", self.env):
@@ -117,13 +137,25 @@ class SavedConfig(BaseModel):
                 "Or give the files with --set depends_on=..."
             )
         if self.hash.partition(".")[0] in (variant.hash, variant.literal_hash):
-            return None
+            return self._difference_beyond_hash(variant)
         recorded, ours = dotted(self.settings), dotted(variant.recorded)
         if any(ours.get(key) != value for key, value in recorded.items() if key not in variant.settings.LOGGING):
             return None  # the user has changed them
         if self.settings_hash != variant.settings_hash and self.code:
             return "A setting was added, or a file that one names has moved or changed, so this run has another hash."
         return "This run has another hash than the config's, as after a fix in benchsuite or an edit of your code."
+
+    def _difference_beyond_hash(self, variant: Variant) -> str | None:
+        path = Path(self.where)
+        status = RunDirectory(path if path.is_dir() else path.parent).recorded_status()
+        change = variant.first_change(status, Present())
+        if change:
+            return f"The config's run read another version of {change}, so this one may differ."
+        arguments = dotted({name: variant.values[name] for name in ("env_kwargs", "eval_env_kwargs")})
+        lists = [key for key, value in arguments.items() if isinstance(value, list)]
+        if lists and not self.code:  # such a config has no `types` either
+            return f"This config does not say whether {lists[0]} was a list or a tuple. The env now gets a list."
+        return None
 
     def _has_code_of(self, variant: Variant) -> bool:
         """Whether the run had no more code than this variant has, whatever the algorithm's revision was."""

@@ -23,6 +23,7 @@ from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.fingerprint import SCRIPTS, Fingerprint
 from benchsuite.experiment.inputs import Present
+from benchsuite.experiment.lost_types import lost_types
 from benchsuite.experiment.origin import PROCESS, origin_of
 from benchsuite.experiment.parents import Parents
 from benchsuite.experiment.script import ScriptGlobals, plugins_of, restore_globals
@@ -298,6 +299,7 @@ class Variant:
         algorithm, env = self.code.algorithm, self.code.env
         optional = {
             "portable": self._movable,
+            "types": lost_types(self.settings),
             "fixes": list(self.fixes),
             "literal": {old: new for old, new in self.code.literal_forms.items() if old != new},
         }

@@ -32,6 +32,8 @@ class Legacy:
         self.continuation: dict[str, Any] | None = None
         self.before_evaluation: list[Any] | None = None
         """For each rank, the global generators as the last evaluation found them. None if that won't repeat it."""
+        self.watchers = reliance.logging_watchers(variant.code.callbacks, variant.code.root)
+        """The hash leaves them out, but only a run with the same ones would have the same rows."""
         maker = variant.code.env.maker
         makers = [getattr(maker, "entry_point", maker), getattr(maker, "func", None)]
         makers += [wrapper.func for wrapper in self.settings.wrappers]
@@ -44,6 +46,8 @@ class Legacy:
         return self.ranks.first(self.ranks.rank == 0 and self._can_be_continued(epoch - 1))
 
     def _can_be_continued(self, epoch: int) -> bool:
+        if not self.state.envs.simulator.steps_apart:  # no checkpoint holds what a vector env keeps across episodes
+            return False
         try:
             is_small = self.checkpoints.segment_bytes(epoch, self.ranks.size) <= KEPT_BUFFER_BYTES
         except FileNotFoundError:  # another node's file may not show yet
@@ -51,7 +55,7 @@ class Legacy:
         return is_small and not reliance.may_read_budget(self.variant, self._telling_callbacks())
 
     def begin_continuation(self, snapshot: dict[str, Any]) -> None:
-        self.continuation = snapshot | {"best_policy": None}
+        self.continuation = snapshot | {"best_policy": None, "watchers": self.watchers}
         if self.ranks.rank == 0:
             self.continuation["notes"] = self.state.run.recorded_status().get("notes", [])
             if snapshot["best"] is not None:
@@ -93,8 +97,8 @@ class Legacy:
         telling = self._telling_callbacks()
         was_seen = any(map(reliance.sees_evaluations, telling))
         if was_seen or (telling and reliance.may_read_evaluation_settings(self.variant, telling)):
-            return {"before_evaluation": None}
-        return {"before_evaluation": self.before_evaluation}
+            return {"before_evaluation": None, "watchers": self.watchers}
+        return {"before_evaluation": self.before_evaluation, "watchers": self.watchers}
 
     def _telling_callbacks(self) -> list[Callback]:
         """Those that may have left a mark on the results or on progress.csv."""

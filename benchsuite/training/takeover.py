@@ -59,6 +59,8 @@ class Successor(Trainer, ABC):
         if self.leads:
             try:
                 found = self.read_checkpoint()
+                if found.get("watchers", []) != self.legacy.watchers:
+                    raise NotShown("other callbacks logged to its rows")
                 self.copy_rows()
             except (BadInput, FileNotFoundError):
                 found = "its files are missing or damaged"
@@ -115,6 +117,7 @@ class Continuer(Successor):
     def resume(self) -> None:
         super().resume()
         self.raise_objections()
+        self.hooks.view.logged.clear()  # the first row already has what on_run_start logs
 
     def check_outcome(self, episodes: list[Episode]) -> None:
         super().check_outcome(episodes)
