@@ -161,6 +161,34 @@ def test_two_ranks_give_the_weights_of_one():
         check_same_weights(fit(case, "one", **options), task.run.path)
 
 
+def test_rnd_finds_a_reward_that_ppo_alone_misses():
+    options = {"total_steps": 50_000, "steps_per_epoch": 2048, "num_envs": 8, "tensorboard": False}
+    scores = [
+        fit_here(alg, "MountainCarContinuous-v0", "runs", **options).runs.score[0] for alg in ("ppo", MANUAL["RND"])
+    ]
+    assert scores[0] < 5 and scores[1] > 85
+
+
+class Effort(gymnasium.Wrapper):
+    """The best actions lie halfway to the bounds, and so cost 0.25. The middle costs nothing, and earns 0.5."""
+
+    def step(self, action):
+        *step, info = self.env.step(action)
+        return *step, info | {"cost": np.square((action - [4, -5]) / [2, 5]).mean()}
+
+
+def test_the_lagrangian_keeps_a_cost_under_its_limit_and_still_earns():
+    options = {"total_steps": 10_240, "steps_per_epoch": 256, "wrappers": [Effort], "log_info": ["cost"], "gamma": 0}
+    options |= {name: {"lr": 3e-3, "passes": 4, "mini_batches": 2} for name in ("actor", "critic")}
+    options |= {"env_kwargs": {"actions": "Box"}, "initial_std": 0.2, "eval_episodes": 20}
+    free, limited = (
+        fit_here(MANUAL["LagrangianPPO"], Match, "runs", cost_limit=limit, **options).curves.iloc[-1]
+        for limit in (1, 0.1)
+    )
+    assert free["eval/info/cost"] > 0.2 and limited["eval/info/cost"] < 0.1
+    assert limited["train/return"] / limited["train/length"] > 0.6
+
+
 def test_an_own_network_learns_in_training_mode_and_acts_in_evaluation_mode():
     run = fit("own networks, off-policy", "runs")
     state = last_checkpoint(run)

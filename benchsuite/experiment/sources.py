@@ -34,6 +34,10 @@ class Source:
         return ast.walk(self.tree) if self.tree else iter(())
 
     @cached_property
+    def _import_nodes(self) -> list[ast.AST]:
+        return [node for node in self._nodes() if isinstance(node, ast.Import | ast.ImportFrom)]
+
+    @cached_property
     def whole(self) -> str:
         return digest(ast.dump(self.tree) if self.tree else self.content)
 
@@ -60,7 +64,7 @@ class Source:
 
     def imported_names(self, package: str | None) -> Iterator[str]:
         """The full names of all that its imports name, of which some are no modules."""
-        for node in self._nodes():
+        for node in self._import_nodes:
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
@@ -89,7 +93,7 @@ class Source:
     def _imported(self) -> dict[str, str]:
         """What each imported name stands for. A relative import's package is empty."""
         origins = {}
-        for node in self._nodes():
+        for node in self._import_nodes:
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     top = alias.name.partition(".")[0]

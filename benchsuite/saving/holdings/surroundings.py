@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from types import CodeType, SimpleNamespace
 from typing import Any
 
@@ -12,7 +13,7 @@ from benchsuite.saving.holdings.holdings import Holdings
 class Surroundings:
     def __init__(self, objects: Iterable[Any], is_users: Callable[[str], bool]) -> None:
         """It watches what the code of `objects` reaches, through the modules for whose names `is_users` holds."""
-        self._is_users = is_users
+        self._is_users = cache(is_users)
         self._code = list({id(code): code for item in objects for code in self._code_of(item)}.values())
         self._holdings = Holdings(self._reached())
         self._initial = self._holdings.checksums()
