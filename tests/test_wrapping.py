@@ -262,3 +262,22 @@ def test_steps_that_go_past_the_measuring_are_refused_or_flagged():
         fit_here("ppo", Counter, "runs", wrappers=Shortcut)
     (run,) = fit_here("ppo", Counter, "runs", wrappers=HiddenShortcut, max_episode_steps=4, total_steps=64).runs.path
     assert any("without stepping" in note for note in status(run)["notes"])
+
+
+class SecondTry(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.steps = 0
+        return self.env.reset(**options)
+
+    def step(self, action):
+        result = self.env.step(action)
+        self.steps += 1
+        if self.steps == 3:
+            self.env.reset()
+        return result
+
+
+def test_two_of_the_tasks_episodes_never_add_up():
+    (run,) = fit_here("ppo", Counter, "runs", wrappers=SecondTry, env_kwargs={"length": 5}, total_steps=64).runs.path
+    assert curve(run) == {3} and set(evaluation(run)["return"]) == {5}
+    assert "only part of the task's episodes" in status(run)["notes"][0]

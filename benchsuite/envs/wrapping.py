@@ -90,6 +90,7 @@ class TaskMeter(RewardMeter):
         self.horizon = math.inf  # later steps earn nothing
         self.total = 0.0
         self.held: tuple[Any, dict[str, Any]] | None = None  # what a reset gives while the task must go on
+        self.has_been_cut = False
         self.is_starting = False  # whether the wrappers are being reset for a new episode
         self.start_seed: int | None = None  # for the first reset, in case a wrapper does not pass it on
         self.begin()
@@ -110,6 +111,8 @@ class TaskMeter(RewardMeter):
             self.total = 0.0
             seed = self.start_seed if seed is None else seed
             self.start_seed = None
+        elif not self.is_over:  # a wrapper's step starts the task again, and a second episode must not add to the first
+            self.truncated = self.has_been_cut = True
         result = self.env.reset(seed=seed, options=options)
         if self.inner:
             self.inner.after_reset()
@@ -161,7 +164,7 @@ class Wrapped(gymnasium.Wrapper[Any, Any, Any, Any]):
         meter, steps_before = self.meter, self.meter.steps
         observation, reward, terminated, truncated, info = self.env.step(action)
         ends_early = bool(terminated or truncated) and not meter.is_over
-        self.has_ended_early |= ends_early
+        self.has_ended_early |= ends_early or meter.has_been_cut
         self.has_skipped |= meter.steps > steps_before + 1
         self.has_idled |= meter.steps == steps_before and not meter.is_over
         if not self.plays_whole_episodes:
