@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -76,13 +77,15 @@ class Array:
     @property
     def end(self) -> int:
         """The offset just after its last byte."""
-        reach = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
+        reach = sum(map(mul, self.shape, self.strides)) - sum(self.strides)
         return self.offset + reach + self.dtype.itemsize
 
     @property
     def layout(self) -> tuple[Any, ...]:
         """Equal for arrays that are the same elements in the same order."""
-        strides = tuple(stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides))
+        strides = self.strides
+        if 1 in self.shape:
+            strides = tuple([stride if size > 1 else 0 for size, stride in zip(self.shape, strides)])
         return self.block, self.offset, self.shape, strides, self.dtype
 
     def is_dense(self) -> bool:

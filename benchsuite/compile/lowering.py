@@ -133,7 +133,7 @@ class _Lowering:
         computed = rule.function(**given)
         if rule.in_place and is_in_place:
             return
-        results = list(leaves(given["values"] if rule.in_place else computed))
+        results = leaves(given["values"] if rule.in_place else computed)
         if is_in_place or about.outs:
             targets = [arguments[name] for name in about.outs or ["self"]]
             # Of a sum, for one, the dtype of `out` is also that in which it computes.

@@ -6,7 +6,7 @@ a block that no operator produced (weights, a batch, a learning rate) is an inpu
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -75,12 +75,13 @@ class Recording:
     result: Window | None = None
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
+def leaves(value: Any) -> list[Any]:
+    if not isinstance(value, (list, tuple)):
+        return [value]
+    found = []
+    for item in value:
+        found += leaves(item) if isinstance(item, (list, tuple)) else [item]
+    return found
 
 
 def _bytes_of(storage: torch.UntypedStorage) -> NDArray[np.uint8]:
