@@ -13,7 +13,7 @@ from benchsuite.compile.rules.products import Finish
 from benchsuite.machine_code.processor import VECTOR
 
 SECOND_CACHE = 2**18  # bytes of the left operand that are used again for each panel of the right
-MANY_ROWS = 32  # so many make up for packing a panel
+MANY_ROWS = 160  # so many make up for packing a panel
 OUT, LEFT, RIGHT, BIAS = range(4)  # places in a loop's steps
 
 
@@ -40,8 +40,12 @@ class Axes:
         inner = merged(arrays, range(len(outer), out.ndim))
         repeats = merged(arrays, batch)
         row_loops = merged(arrays, sorted(rows, key=lambda axis: -left.strides[axis]))  # a tile's rows lie close
-        if others and math.prod(size for size, _ in row_loops[1:]) >= MANY_ROWS:
-            repeats.append(row_loops.pop(0))  # then its part of the operands is still in the cache for the others
+        if others and len(row_loops) > 1:  # a few rows at a time, which are still in the cache for the other columns
+            count, steps = row_loops[0]
+            rest = math.prod(size for size, _ in row_loops[1:])
+            group = next((size for size in range(1, count) if count % size == 0 and size * rest >= MANY_ROWS), count)
+            row_loops[0] = group, steps
+            repeats.append((count // group, [step * group for step in steps]))
         return cls(repeats + others, row_loops, column, inner)
 
     @property
