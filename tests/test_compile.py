@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from benchsuite.compile import Untraceable, couples_rows, host, is_recording, outside, record, replay
 
@@ -407,6 +408,17 @@ def test_what_a_graph_would_freeze_is_refused_and_leaves_no_trace(function):
     with pytest.raises(Untraceable):
         record(lambda: function(x.add_(torch.rand(3))))
     assert x.tolist() == [0, 0, 0] and torch.equal(torch.get_rng_state(), generator) and not is_recording()
+
+
+def test_a_recording_keeps_no_temporary_alive():
+    x = torch.ones(3)
+
+    def function():
+        temporary = StorageWeakRef((x + 1)[1:].untyped_storage())
+        assert temporary.expired()
+        return x[1:].unsqueeze_(0) * 2
+
+    assert replay(record(function))().tolist() == [[2, 2]]
 
 
 def test_what_is_made_outside_is_live_and_may_be_recorded_itself():

@@ -51,10 +51,6 @@ def bound(operator: Operator, arguments: dict[str, Any]) -> Callable[[], Any]:
     return partial(operator._op, *positional, **{item.name: arguments[item.name] for item in named})
 
 
-def identity(thing: Tensor | torch.UntypedStorage) -> int:
-    return int(thing._cdata)
-
-
 def is_plain(tensor: Tensor) -> bool:
     """Whether its numbers are just what its strides find in its memory."""
     is_lazy = tensor._is_zerotensor() or tensor.is_conj() or tensor.is_neg()

@@ -10,17 +10,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 
 from benchsuite.compile.internals import (
     DispatchMode,
     Operator,
-    identity,
     is_plain,
     run_own_kernel,
     signature,
@@ -93,10 +94,10 @@ class _Recorder(DispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.operations: list[Operation] = []
-        self.storages: list[torch.UntypedStorage] = []
-        self.blocks: dict[int, int] = {}  # by the identity of a storage
-        self.live: set[int] = set()
-        self.views: dict[int, Tensor] = {}  # made by the function
+        self.blocks: dict[StorageWeakRef, int] = {}  # weakly, so that it needs no more memory than eager torch
+        self.sizes: dict[int, int] = {}
+        self.live: dict[int, torch.UntypedStorage] = {}
+        self.views: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # made by the function
         self.generator_state = torch.get_rng_state()  # where the recorded draws have left it
         self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, self.generator_state)]
 
@@ -108,11 +109,10 @@ class _Recorder(DispatchMode):
         if not is_plain(tensor):
             raise Untraceable(f"it uses a special kind of tensor ({tensor.layout}, {tensor.dtype}, {tensor.device})")
         storage = tensor.untyped_storage()
-        block = self.blocks.setdefault(identity(storage), len(self.storages))
-        if block == len(self.storages):
-            self.storages.append(storage)
-            if not produced:
-                self.live.add(block)
+        block = self.blocks.setdefault(StorageWeakRef(storage), len(self.blocks))
+        if block not in self.sizes and not produced:
+            self.live[block] = storage
+        self.sizes[block] = max(storage.nbytes(), self.sizes.get(block, 0))
         return Window(block, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride(), tensor.dtype)
 
     def describe(self, value: Any) -> Any:
@@ -128,12 +128,12 @@ class _Recorder(DispatchMode):
         if (about.name in FILLS or about.name in CONSTANTS) and not about.written and not reads_tensors:
             return self.make(about.name, func(*args, **kwargs))
         if torch.Tag.inplace_view in func.tags or about.name in ("set", "resize"):
-            if self.window(args[0]).block in self.live and identity(args[0]) not in self.views:
+            if self.window(args[0]).block in self.live and id(args[0]) not in self.views:
                 raise Untraceable(f"it changes the shape or the memory of a lasting tensor ({about.name})")
             return func(*args, **kwargs)
         if func.is_view or about.name in UNDECLARED_VIEWS:
             result = func(*args, **kwargs)
-            self.views |= {identity(view): view for view in leaves(result) if isinstance(view, Tensor)}
+            self.views.update({id(view): view for view in leaves(result) if isinstance(view, Tensor)})
             return result
         if about.name.startswith("foreach_"):
             with self:
@@ -299,5 +299,5 @@ def record(function: Callable[[], Tensor | None]) -> Recording:
             for undo in reversed(recorder.undo):
                 undo()
         window = None if result is None else recorder.window(result)
-        live = {block: _bytes_of(recorder.storages[block]) for block in recorder.live}
-        return Recording(recorder.operations, [storage.nbytes() for storage in recorder.storages], live, window)
+        live = {block: _bytes_of(storage) for block, storage in recorder.live.items()}
+        return Recording(recorder.operations, list(recorder.sizes.values()), live, window)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -157,9 +158,14 @@ def fuse_relu(graph: Graph) -> None:
 
 
 def _offsets(loops: list[Loop], operand: int) -> NDArray[np.int64]:
+    return _table(*((count, steps[operand]) for count, steps in loops))
+
+
+@lru_cache(64)  # products of one shape share their tables, which then stay in the processor's cache
+def _table(*loops: tuple[int, int]) -> NDArray[np.int64]:
     offsets = np.zeros(1, np.int64)
-    for count, steps in loops:
-        offsets = np.add.outer(offsets, np.arange(count) * steps[operand]).ravel()
+    for count, step in loops:
+        offsets = np.add.outer(offsets, np.arange(count) * step).ravel()
     return offsets
 
 
@@ -181,12 +187,13 @@ def product_words(step: Step) -> tuple[list[Array], list[Loop], Words]:
     batch = [(count, [*steps[:4], steps[-1]]) for count, steps in axes.batch]
     tables = _offsets(axes.rows, OUT), _offsets(axes.rows, LEFT), _offsets(axes.inner, LEFT)
     right_inner = _offsets(axes.inner, RIGHT)
-    gaps = np.unique(np.diff(right_inner))
-    is_transposed = gaps.tolist() == [size]
+    right = step.arrays[RIGHT]
+    gaps = [steps[0] for _, steps in merged([right], range(right.ndim - step.inner, right.ndim))]
+    is_transposed = gaps == [size]
     # Rows that lie far apart would crowd a few sets of the cache, which matters if they are read again.
     stays = across[RIGHT] == size and len(gaps) == 1 and (right_inner[-1] < 2**14 or rows <= HEIGHTS[0])
     depth = math.ceil(inner / math.ceil(inner / DEPTH) / 8) * 8
     rows_at_once = math.ceil(rows / math.ceil(rows * depth * size / SECOND_CACHE) / HEIGHTS[0]) * HEIGHTS[0]
     flags = ADDS * finish.adds | RECTIFIES * finish.rectifies | GATES * finish.gates
     words = [*tables, right_inner, rows, inner, columns, across[RIGHT], across[BIAS], is_transposed]
-    return operands, batch, [*words, int(gaps[0]) if stays else 0, rows_at_once, depth, flags]
+    return operands, batch, [*words, gaps[0] if stays else 0, rows_at_once, depth, flags]

@@ -126,6 +126,12 @@ def adam(weight: Value, gradient: Value, mean: Value, square: Value, *uniform: V
     return weight * weight_factor - step_size * mean / denominator, mean, square
 
 
+def adam_factors(steps: Value, rate: Value, mean_decay: Value, square_decay: Value) -> tuple[Value, Value]:
+    """The step size and the root's factor, which undo the moments' bias towards zero."""
+    step_size = rate / (1 - from_c_library("pow", mean_decay, steps))
+    return step_size, 1 / intrinsic("sqrt", 1 - from_c_library("pow", square_decay, steps))
+
+
 MAPS: dict[tuple[str, str], Map] = {}
 """By name, and by the dtype in which they compute."""
 
@@ -164,6 +170,7 @@ FROM_C_LIBRARY = {
 }  # and their numbers of arguments
 for _dtype in FLOATS:
     MAPS["adam", _dtype] = Map(adam, (_dtype,) * 3, (_dtype,) * 12, uniform=8)
+    MAPS["adam_factors", _dtype] = Map(adam_factors, (_dtype,) * 2, ("float64",) * 4, is_vectorised=False)
     for _name, _count in FROM_C_LIBRARY.items():
         _slow = Map(partial(from_c_library, _name), (_dtype,), (_dtype,) * _count, is_vectorised=False)
         MAPS.setdefault((_name, _dtype), _slow)

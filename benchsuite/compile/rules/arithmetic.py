@@ -164,9 +164,9 @@ def _adam(
         raise NoKernel
     for weight, gradient, mean, square, count in zip(values, grads, exp_avgs, exp_avg_sqs, state_steps):
         graph, dtype = weight.graph, weight.dtype
-        rate, steps = as_array(graph, lr, torch.float64).arranged(), count.arranged().to(torch.float64)
-        step_size = rate / (1 - apply("pow", beta1, steps))
-        root_factor = 1 / apply("sqrt", 1 - apply("pow", beta2, steps))
+        steps, rate, *decays = (as_array(graph, item, torch.float64).arranged() for item in (count, lr, beta1, beta2))
+        step_size, root_factor = graph.empty((), dtype), graph.empty((), dtype)
+        graph.add(Step("map", "adam_factors", dtype, [step_size, root_factor], [steps, rate, *decays]))
         scale = None if grad_scale is None else grad_scale.arranged().to(dtype)
         slope, slope_factor = gradient, 1 if scale is None else 1 / scale
         weight_factor = 1 - rate * weight_decay if weight_decay and is_decoupled else 1
