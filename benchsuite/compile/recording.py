@@ -6,11 +6,11 @@ a block that no operator produced (weights, a batch, a learning rate) is an inpu
 
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -97,7 +97,7 @@ class _Recorder(DispatchMode):
         self.blocks: dict[StorageWeakRef, int] = {}  # weakly, so that it needs no more memory than eager torch
         self.sizes: dict[int, int] = {}
         self.live: dict[int, torch.UntypedStorage] = {}
-        self.views: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # made by the function
+        self.views: dict[int, weakref.ref[Tensor]] = {}  # made by the function
         self.generator_state = torch.get_rng_state()  # where the recorded draws have left it
         self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, self.generator_state)]
 
@@ -128,12 +128,13 @@ class _Recorder(DispatchMode):
         if (about.name in FILLS or about.name in CONSTANTS) and not about.written and not reads_tensors:
             return self.make(about.name, func(*args, **kwargs))
         if torch.Tag.inplace_view in func.tags or about.name in ("set", "resize"):
-            if self.window(args[0]).block in self.live and id(args[0]) not in self.views:
+            view = self.views.get(id(args[0]))
+            if self.window(args[0]).block in self.live and not (view and view() is args[0]):
                 raise Untraceable(f"it changes the shape or the memory of a lasting tensor ({about.name})")
             return func(*args, **kwargs)
         if func.is_view or about.name in UNDECLARED_VIEWS:
             result = func(*args, **kwargs)
-            self.views.update({id(view): view for view in leaves(result) if isinstance(view, Tensor)})
+            self.views |= {id(view): weakref.ref(view) for view in leaves(result) if isinstance(view, Tensor)}
             return result
         if about.name.startswith("foreach_"):
             with self:
