@@ -216,7 +216,7 @@ FEW_STEPS = {"actor": {"passes": 4, "mini_batches": 8, "lr": 0.003}, "critic": {
         (Rare, FEW_STEPS),
         (Stepwise, FEW_STEPS),
         (AnnealedClip, FEW_STEPS),
-        (Hooked, {"critic": {"lr": 0.03}}),
+        (Hooked, {"critic": {"lr": 0.03, "passes": 8}}),
         (BySize, FEW_STEPS | {"steps_per_epoch": 600}),
         (PPO, FEW_STEPS | {"encoder": {"module": Warming}}),
     ],
