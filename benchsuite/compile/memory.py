@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from benchsuite.compile.graph import Array, Block, Graph, Step, aligned_bytes
+from benchsuite.compile.graph import Block, Graph, Step, aligned_bytes
 
 LINE = 64  # bytes
 
@@ -44,7 +44,6 @@ def _room(block: Block) -> int:
 
 def _may_overwrite(step: Step, new: Block, old: Block) -> bool:
     """A map may, if it reads each element just where it then writes."""
-    out: Array = step.outputs[0] if step.outputs else step.inputs[0]
-    if step.kind != "map" or len(step.outputs) > 1 or out.block is not new or new.size != old.size:
+    if step.kind != "map" or [array.block for array in step.outputs] != [new] or new.size != old.size:
         return False
-    return all(array.layout[1:] == out.layout[1:] for array in step.inputs if array.block is old)
+    return all(array.layout[1:] == step.outputs[0].layout[1:] for array in step.inputs if array.block is old)

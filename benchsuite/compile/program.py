@@ -40,7 +40,7 @@ class Program:
     def __init__(self, graph: Graph, recording: Recording) -> None:
         self.steps = graph.steps
         self._live = recording.live  # which must outlive the addresses in the tables
-        self._result: Any = graph.result and as_numpy(graph.result)
+        self._result = as_numpy(graph.result) if graph.result else None
         self._lock = threading.Lock()  # a second thread would meet addresses and indices in mid-change
         self._parts: list[Callable[[], object]] = []
         self._whole: Callable[[int], None] = self._run_parts
@@ -58,11 +58,10 @@ class Program:
             for part in self._parts:
                 part()
 
-    def __call__(self, times: int = 1) -> NDArray[Any]:
-        """If the function returned None, so does this."""
+    def __call__(self, times: int = 1) -> NDArray[Any] | None:
         with self._lock:
             self._whole(times)
-        return self._result  # type: ignore[no-any-return]
+        return self._result
 
     def __reduce__(self) -> Any:
         raise TypeError("a program can't be copied, since it holds addresses")

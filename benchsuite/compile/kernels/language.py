@@ -219,9 +219,6 @@ class Address:
     def unless(self, condition: Value, other: "Address") -> "Address":
         return Address(_code().select(condition.raw, other.raw, self.raw))
 
-    def prefetch(self) -> None:
-        _call_by_name("llvm.prefetch.p0", ir.VoidType(), self.raw, INT(0), INT(3), INT(1))
-
     def run(self) -> Value:
         """Call the kernel whose address lies here, on the words that follow."""
         signature = ir.FunctionType(LONG, [POINTER])

@@ -49,6 +49,8 @@ class Library:
         self.addresses: dict[tuple[str, str], int] = {
             (name, dtype): self._engine.get_function_address(f"{name}.{dtype}") for name, dtype in KERNELS
         }
+        if not all(self.addresses.values()):
+            raise RuntimeError("the compiled kernels could not be loaded")
         self.walk: Callable[[Any], int] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self.addresses["walk", ""])
 
 
