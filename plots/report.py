@@ -21,6 +21,6 @@ if not arguments.log_dir.exists():
     model.compile(4, param_grid=grid, total_steps=40_000, steps_per_epoch=1024).fit()
 
 with tempfile.TemporaryDirectory() as folder, launch("chromium") as browser:
-    browser.open(load_results(arguments.log_dir).report(Path(folder, "report.html")), "smooth=1", height=1250)
+    browser.open(load_results(arguments.log_dir).report(Path(folder, "report.html")), "smooth=1", height=1240)
     browser.run("byId('origin').remove(); await frame(); await frame()")  # that path means nothing on another machine
     (arguments.output / "report.png").write_bytes(browser.screenshot())

@@ -328,4 +328,4 @@ def test_the_scripts_that_measure_and_picture_the_report_run(browser, monkeypatc
         monkeypatch.setattr(sys, "argv", ["report.py", *options.split()])
         with suppress(SystemExit):  # whether it met its targets is not for a test to say
             runpy.run_path(str(ROOT / script / "report.py"), run_name="__main__")
-    assert "chromium: loading" in capsys.readouterr().out and Image.open("report.png").height == 1250
+    assert "chromium: loading" in capsys.readouterr().out and Image.open("report.png").height == 1240
