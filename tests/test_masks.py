@@ -140,7 +140,9 @@ def test_the_fisher_matrix_is_that_of_the_legal_actions(traced):
 
 def target_of(algorithm, mask):
     fields = {"next_observations": [[0.0, *mask]], "rewards": [1.0], "discounts": [0.5]}
-    return algorithm.targets(Batch({name: torch.tensor(rows) for name, rows in fields.items()}, range(1), 1)).tolist()
+    return algorithm.batch_targets(
+        Batch({name: torch.tensor(rows) for name, rows in fields.items()}, range(1), 1)
+    ).tolist()
 
 
 @pytest.mark.parametrize(("double", "target"), [(False, 1 + 0.5 * -2), (True, 1 + 0.5 * -4)])

@@ -342,7 +342,7 @@ def test_a_shared_cell_gives_the_critic_the_states_that_it_would_compute():
     batch = collect(algorithm, Match, actions="Box")
     torch.testing.assert_close(algorithm.critic.on(batch, "critic_state").squeeze(1), batch.values)
     states = algorithm.critic.features(batch, "critic_state").detach().numpy()
-    after = algorithm._rollout.by_sample(algorithm.bootstrap._states_after).numpy()
+    after = algorithm._rollout.by_sample(algorithm.critic_bootstrap._states_after).numpy()
     assert after == pytest.approx(states, abs=1e-6) and states.std() > 0.01
 
 

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from support import fit_here, record, status
 from test_resume import broken
 from test_wrappers import Centring
-from toys import Nested
+from toys import Match, Nested
 
 from benchsuite import BadInput, Model
 from benchsuite.envs.making import make_simulator
@@ -135,6 +135,13 @@ def test_a_run_is_that_on_the_plain_env_and_resumes_exactly(mode):
     run = broken("ppo", env)
     fit_here("ppo", env, "runs")
     assert record(run) == record(fit_here("ppo", cartpole, "plain").runs.path[0]) and "exact_resume" not in status(run)
+
+
+def test_a_resume_is_flagged_if_the_envs_may_hold_more_than_their_episodes():
+    env = partial(copies, mode="SameStep", make=Match)
+    run = broken("ppo", env)
+    fit_here("ppo", env, "runs")
+    assert "may keep across episodes" in status(run)["inexact_because"][0]
 
 
 def test_each_env_gets_its_own_info_from_before_the_reset():

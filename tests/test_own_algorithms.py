@@ -100,10 +100,12 @@ class Greedy(ActorCritic):
 
     def next_values(self, batch):
         actions = self.actor.network(batch.next_observations).tanh()
-        return self.values(self.target_critics.module, batch.next_observations, actions).mean(1)
+        return self.critic_values(self.target_critics.module, batch.next_observations, actions).mean(1)
 
     def actor_loss(self, batch):
-        return -self.values(self.critics, batch.observations, self.actor.network(batch.observations).tanh()).mean(1)
+        return -self.critic_values(
+            self.critics, batch.observations, self.actor.network(batch.observations).tanh()
+        ).mean(1)
 
 
 OWN_NETWORKS = {name: {"module": normalised} for name in ("actor", "critic")}
@@ -302,3 +304,89 @@ def test_a_learner_that_never_steps_is_reported():
         update = PPO.update
 
     assert "student learner never took a step" in " ".join(fit_here(Idle, Match, "runs", total_steps=64).warnings)
+
+
+def test_a_frozen_layer_and_later_networks_are_the_same_after_a_resume():
+    class Phases(PPO):
+        def update(self):
+            super().update()
+            if self.steps == 64:
+                self.critic.body.requires_grad_(False)
+            self.log("own/fresh", self.make_network(self.settings.critic, 1).head.weight.sum())
+
+    with pytest.raises(RunsFailed, match="power cut"):
+        fit_here(Phases, Match, "broken", callbacks=Crash(4), **ON)
+    resumed, whole = (fit_here(Phases, Match, folder, **ON).runs.path[0] for folder in ("broken", "whole"))
+    assert record(resumed) == record(whole) and len({row["own/fresh"] for row in record(whole)}) == 4
+
+
+def test_a_loss_that_needs_the_real_size_of_a_large_batch_gets_it():
+    def critic_loss(self, values, batch):
+        return (values - batch.returns).view(-1, 64).square().mean()
+
+    algorithm = box_agent(subclass(critic_loss=critic_loss), steps_per_epoch=1024, critic={"passes": 1})
+    batch = collect(algorithm, Match, update=True, actions="Box")
+    assert algorithm.end_epoch()["loss/critic"] == approx((batch.values - batch.returns).square().mean().item())
+    assert algorithm.compiler.eager == []
+
+
+class CountsSteps(PPO):
+    def update(self):
+        self.steps += 1
+
+
+class ShapesTwice(PPO):
+    def critic_loss(self, values, batch):
+        return (values - self.shape_rewards(batch)).square()
+
+
+class SchedulesEarly(PPO):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.weight = self.schedule(1, 0)
+
+
+class ComputesEarly(PPO):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.offset = self.critic.head.bias.exp()
+
+    def critic_loss(self, values, batch):
+        return (values + self.offset).square()
+
+
+class ReplacesItsCritic(PPO):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.critic = self.make_network(self.settings.critic, 1)
+        self.critic_learner.include(self.critic)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (CountsSteps, "sets or defines `steps`"),
+        (subclass(every=10), "sets or defines `every`"),
+        (ShapesTwice, "not shaped twice"),
+        (SchedulesEarly, "not in __init__"),
+        (ComputesEarly, "out of date after a step"),
+        (ReplacesItsCritic, "self.critic was replaced"),
+        (subclass(mini_batches=lambda self, count: [np.arange(64) < 9]), "numbers of its rows"),
+    ],
+)
+def test_what_would_silently_mean_something_else_is_refused(kind, message):
+    with pytest.raises(BadInput, match=message):
+        collect(box_agent(kind), Match, update=True, actions="Box")
+
+
+def test_a_parameter_in_the_wrong_learner_is_reported():
+    class Misplaced(PPO):
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.bonus = nn.Parameter(torch.zeros(()))
+            self.critic_learner.include(self.bonus)
+
+        def actor_loss(self, policy, batch):
+            return super().actor_loss(policy, batch) + self.bonus
+
+    assert "self.bonus belongs to the critic" in " ".join(fit_here(Misplaced, Match, "runs", total_steps=64).warnings)

@@ -65,8 +65,7 @@ def test_droq_takes_the_lowest_value_for_targets_and_the_mean_for_the_actor():
     make_constant(algorithm.target_critics.module, [4], [6])
     make_constant(algorithm.critics, [1], [3])
     assert algorithm.actor_loss(algorithm.batch.whole()).tolist() == approx([0.5 * LOG_PROB - 2] * 2)
-    algorithm.updates = 1
-    algorithm.advance_schedules()
+    algorithm._clock.set_update(1)
     algorithm.update()
     first = 1 + 0.5 * (4 - 0.5 * LOG_PROB)
     assert algorithm.batch.targets.tolist() == approx([first, 2])
@@ -86,7 +85,7 @@ def test_droqs_dropout_comes_before_layer_normalisation_and_acts_in_targets_and_
         algorithm.critic_learner.step(algorithm.batch)
         algorithm.actor_learner.step(algorithm.batch)
         losses = algorithm.end_epoch()
-        seen.append([algorithm.compute(algorithm.targets)[0].item(), losses["loss/critic"], losses["loss/actor"]])
+        seen.append([algorithm.compute(algorithm.batch_targets)[0].item(), losses["loss/critic"], losses["loss/actor"]])
     assert all(first != second for first, second in zip(*seen))
     assert not any(part.training for part in algorithm.critics.modules())
 

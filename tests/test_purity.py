@@ -106,6 +106,71 @@ def test_and_a_variable_of_its_closure():
     assert program()[0, 0] == 2
 
 
+def total_of(numbered):
+    total = 0
+    for _, term in numbered:
+        total += term.factor
+    return total
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda terms: sum([term.factor for term in terms]),
+        lambda terms: total_of(enumerate(terms)),
+        lambda terms: total_of(zip(range(2), iter(terms))),
+        lambda terms: next(iter(terms)).factor,
+    ],
+)
+@pytest.mark.parametrize("container", [list, nn.ModuleList])
+def test_and_one_that_it_reads_through_an_iterator(read, container, capsys):
+    terms = container([Scaled(), Scaled()])
+    program = make_program(lambda: X * read(terms))
+    terms[0].factor = 5.0
+    assert program()[0, 0] == read(terms) and capsys.readouterr().err == ""
+
+
+def test_a_torch_distribution_is_traced_followed_and_still_checks_its_values(capsys):
+    values, kept = torch.ones(2), torch.distributions.Exponential(torch.ones(2))
+    program = make_program(lambda: kept.log_prob(values) + torch.distributions.Normal(values, 1).entropy() * 0)
+    kept.rate = torch.full((2,), 2.0)
+    assert program() == pytest.approx([math.log(2) - 2] * 2) and capsys.readouterr().err == ""
+    values[0] = -1
+    with pytest.raises(ValueError, match="invalid parameter or value"):
+        program()
+
+
+def test_items_of_a_new_tensor_or_dict_may_be_assigned_but_not_those_of_a_lasting_dict(capsys):
+    def assigned(table):
+        values = X.clone()
+        values[:, 0] = 0
+        table["calls"] += 1
+        return values
+
+    def with_new_dict():
+        parts = {}
+        parts["values"] = X.clone()
+        parts["values"][:, 0] = 0
+        return parts["values"]
+
+    assert make_program(with_new_dict)().tolist() == [[0, 1]] * 2 and capsys.readouterr().err == ""
+    lasting = {"calls": 0}
+    make_program(lambda: assigned(lasting))()
+    assert lasting == {"calls": 2}
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, i: x[:, [i, i]], lambda x, i: x[[0], (i,)], lambda x, i: x.new([i]), lambda x, i: x.grad * 1]
+)
+def test_what_no_operator_shows_is_not_frozen(function):
+    x, i = torch.eye(2), torch.tensor(0)
+    x.grad = torch.zeros(2, 2)
+    program = make_program(lambda: function(x, i))
+    i += 1
+    x.grad = torch.ones(2, 2)
+    assert program().tolist() == function(x, i).tolist()
+
+
 def lazily_imported():
     import random
 

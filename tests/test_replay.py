@@ -122,7 +122,7 @@ def played(kind, env, steps=40, kwargs=None, **settings):
 
 def update(algorithm):
     algorithm.follow = lambda: None
-    algorithm.learn()
+    algorithm._learn(1)
     return algorithm.batch.whole()
 
 

@@ -18,8 +18,8 @@ from benchsuite import BadInput, Model, RunsFailed, get_defaults, load_policy, p
 from benchsuite.envs.making import make_simulator
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.statistics import moments_of, pooled
+from benchsuite.learning.randomness import seed_globals
 from benchsuite.training import trials
-from benchsuite.training.randomness import seed_globals
 
 
 class Guess(gymnasium.Env):

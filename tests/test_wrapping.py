@@ -281,3 +281,8 @@ def test_two_of_the_tasks_episodes_never_add_up():
     (run,) = fit_here("ppo", Counter, "runs", wrappers=SecondTry, env_kwargs={"length": 5}, total_steps=64).runs.path
     assert curve(run) == {3} and set(evaluation(run)["return"]) == {5}
     assert "only part of the task's episodes" in status(run)["notes"][0]
+
+
+def test_a_wrapper_that_needs_a_time_limit_gets_that_of_the_settings():
+    results = fit_here("ppo", Counter, "runs", wrappers=["TimeAwareObservation"], max_episode_steps=5, total_steps=64)
+    assert results.runs.score[0] == 5

@@ -25,6 +25,7 @@ class ActorCritic(OffPolicy):
         settings = setup.settings
         super().__init__(setup, kind, settings.actor, **architecture)
         self.critics = nn.ModuleList(self.make_critics())
+        self.ownership.keep("critics")
         if self.has_targets:
             self.target_critics = Target(self.critics)
         self.critic_learner = self.add_learner("critic", self.critic_loss, self.critics, settings.critic)
@@ -35,7 +36,7 @@ class ActorCritic(OffPolicy):
         """Each is called on observations and actions."""
         return [self.make_network(self.settings.critic, 1, takes_actions=True) for _ in range(2)]
 
-    def values(self, critics: Iterable[nn.Module], observations: Tensor, actions: Tensor) -> Tensor:
+    def critic_values(self, critics: Iterable[nn.Module], observations: Tensor, actions: Tensor) -> Tensor:
         """The critics' outputs side by side."""
         return torch.cat([critic(observations, actions) for critic in critics], 1)
 
@@ -43,11 +44,13 @@ class ActorCritic(OffPolicy):
     def next_values(self, batch: Batch) -> Tensor:
         """The values of `batch.next_observations`."""
 
-    def targets(self, batch: Batch) -> Tensor:
-        return batch.rewards + batch.discounts * self.next_values(batch)
+    def batch_targets(self, batch: Batch) -> Tensor:
+        return batch.rewards + batch.discounts * self.next_values(batch).reshape(len(batch))
 
     def critic_loss(self, batch: Batch) -> Tensor:
-        errors = self.values(self.critics, batch.observations, batch.actions) - batch.targets[:, None]
+        errors = self.critic_values(self.critics, batch.observations, batch.actions) - batch.targets.reshape(
+            len(batch), 1
+        )
         return errors.square().sum(1)
 
     @abstractmethod
@@ -55,7 +58,7 @@ class ActorCritic(OffPolicy):
         """A loss per sample."""
 
     def update(self) -> None:
-        self.batch.fill(targets=self.compute(self.targets))
+        self.batch.fill(targets=self.compute(self.batch_targets))
         self.critic_learner.step(self.batch)
         if self.every(self.settings.policy_delay):
             self.actor_learner.step(self.batch)

@@ -16,9 +16,11 @@ from benchsuite.experiment.settings import Network as NetworkSettings
 from benchsuite.learning.computing import Computations
 from benchsuite.learning.context import Context, Setup
 from benchsuite.learning.learner import Learner, Trainable
+from benchsuite.learning.overrides import check_names
 from benchsuite.learning.ownership import Ownership
+from benchsuite.learning.randomness import same_on_all_ranks
 from benchsuite.learning.rewards import RewardTransform
-from benchsuite.learning.sharing import PerSample, same_draws
+from benchsuite.learning.sharing import PerSample
 from benchsuite.learning.sources.infos import check_info_fields
 from benchsuite.learning.table import Table
 from benchsuite.nn.batch import Batch
@@ -45,16 +47,18 @@ class Algorithm(Stateful, ABC):
         self.ranks = setup.ranks
         self.steps = 0
         """Env steps that all ranks have taken."""
-        self.updates = 0
         self.progress = 0.0
         """The share of the run that was over at the previous update."""
         self._setup = setup
         self._last_step = settings.epochs * settings.epoch_steps
         self._initializer = Initializer(settings.initialization, derive_seed(setup.seed, "weights"))
         check_info_fields(self.info_fields)
+        check_names(type(self))
 
         has_users_code = not is_built_in(type(self)) or settings.has_users_modules
         self.compiler = Compiler(settings.traced and settings.device == "cpu", checked=has_users_code)
+        # Ranks must draw alike wherever that can steer them, or set their batch statistics apart.
+        self._draws = self.ranks.size > 1 and (has_users_code or any(part.dropout for part in settings.networks))
         self._context = Context(setup, self.compiler)
         self._clock = self._context.clock
         self._metrics = self._context.metrics
@@ -64,6 +68,7 @@ class Algorithm(Stateful, ABC):
 
         self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.compiler, settings.device)
         self.actor: Any = self.policy.actor
+        self.ownership.keep("actor")
         self.memory = self.policy.new_memory(self.ranks.local_envs)
         self.reward_transform = RewardTransform(settings, self.ranks)
 
@@ -112,7 +117,9 @@ class Algorithm(Stateful, ABC):
         self._metrics.log(name, value)
 
     def schedule(self, start: float, end: float, share: float = 1.0) -> Tensor:
-        """A value that moves evenly from `start` to `end` over this share of the run, and then stays."""
+        """The present value of one that moves evenly from `start` to `end` over this share of the run."""
+        if not self._clock.has_started():
+            raise BadInput("self.schedule gives the present value, so call it where that is used, not in __init__.")
         return self._clock.schedule(start, end, share)
 
     def every(self, updates: int) -> bool:
@@ -127,10 +134,10 @@ class Algorithm(Stateful, ABC):
         architecture = shape | shared | {"precision": self.settings.precision} | more
         return Blueprint(self._setup.observations, self._setup.actions, architecture, self._initializer)
 
-    def replaces(self, method: Callable[..., Any]) -> bool:
+    def _replaces(self, method: Callable[..., Any]) -> bool:
         return getattr(getattr(self, method.__name__), "__func__", None) is not method
 
-    def shaped_rewards(self, batch: Table) -> Tensor:
+    def _shaped_rewards(self, batch: Table) -> Tensor:
         rewards = self.compute(self.shape_rewards, batch)
         if rewards.numel() != len(batch):
             raise BadInput(
@@ -140,7 +147,8 @@ class Algorithm(Stateful, ABC):
 
     def start_epoch(self, epoch: int) -> None:
         self.compiler.epoch = epoch
-        self._clock.set(self.progress, self.updates)
+        self._clock.set_progress(self.progress)
+        self._initializer.generator.manual_seed(derive_seed(self._setup.seed, "weights", epoch))
         # Keyed by epoch, so checkpoints hold no generators. All ranks draw the same numbers and keep their share.
         self._exploration = stream(self._setup.seed, "exploration", epoch)
         self._sampling = stream(self._setup.seed, "sampling", epoch)
@@ -155,15 +163,16 @@ class Algorithm(Stateful, ABC):
         if self.memory:
             self.memory.advance(actions, transition.rewards, transition.ended)
 
-    def learn(self) -> None:
+    def _learn(self, number: int) -> None:
         """One update, with all that goes before and after it."""
-        self.updates += 1
-        self._clock.set(self.progress, self.updates)
-        if self.ranks.size == 1:
-            self._prepare_and_update()
-        else:
-            with same_draws(self.ranks):
+        self._clock.set_update(number)
+        if self._draws:
+            with same_on_all_ranks(self.ranks):
                 self._prepare_and_update()
+        else:
+            self._prepare_and_update()
+        if self.compiler.checked:
+            self.ownership.check_networks()
         for learner in self._learners:
             learner.check_finite(self.steps)
 
@@ -172,7 +181,7 @@ class Algorithm(Stateful, ABC):
 
     def advance_schedules(self) -> None:
         self.progress = self.steps / self._last_step
-        self._clock.set(self.progress, self.updates)
+        self._clock.set_progress(self.progress)
 
     def end_epoch(self) -> dict[str, float]:
         return self._metrics.take()

@@ -15,13 +15,13 @@ class CrossQ(SAC):
 
     def critic_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
-            next_actions, log_probs = self.sample(batch.next_observations, batch.next_noise)
+            next_actions, log_probs = self.sample_actions(batch.next_observations, batch.next_noise)
         # One pass over both, so that the batch statistics are those of their mixture.
         observations = torch.cat([batch.observations, batch.next_observations])
         actions = torch.cat([batch.actions, next_actions])
-        values, next_values = self.values(self.critics, observations, actions).chunk(2)
+        values, next_values = self.critic_values(self.critics, observations, actions).chunk(2)
 
-        soft_values = next_values.detach().amin(1) - self.temperature() * log_probs
+        soft_values = next_values.detach().amin(1) - self.current_temperature() * log_probs
         targets = batch.rewards + batch.discounts * soft_values
         return (values - targets[:, None]).square().sum(1)
 

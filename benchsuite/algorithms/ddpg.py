@@ -24,7 +24,7 @@ class DDPG(ActorCritic):
         return outputs.tanh()
 
     def next_values(self, batch: Batch) -> Tensor:
-        return self.values(self.target_critics.module, batch.next_observations, self.next_actions(batch)).amin(1)
+        return self.critic_values(self.target_critics.module, batch.next_observations, self.next_actions(batch)).amin(1)
 
     def actor_loss(self, batch: Batch) -> Tensor:
         actions = self.actor.network(batch.observations).tanh()

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from benchsuite.algorithms.off_policy import Array, OffPolicy
+from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import DQNSettings
 from benchsuite.learning import Batch, Setup, Target
 from benchsuite.learning.exploration import falling_epsilon
@@ -35,7 +36,7 @@ class DQN(OffPolicy):
         picking = actor.estimates(actor.network.on_next(batch)) if self.settings.double else judged
         return actor.of_actions(judged, actor.values(picking).argmax(1, keepdim=True))
 
-    def targets(self, batch: Batch) -> Tensor:
+    def batch_targets(self, batch: Batch) -> Tensor:
         estimates = self.next_estimates(batch)
         rewards = batch.rewards[:, None]
         discounts = batch.discounts[:, None]
@@ -49,7 +50,7 @@ class DQN(OffPolicy):
         estimates = self.actor.of_actions(self.actor.estimates(self.actor.network.on(batch)), batch.actions)
         if self.settings.categorical:
             return -(batch.targets * estimates).sum(1)
-        return (estimates - batch.targets).squeeze(1)
+        return estimates.squeeze(1) - batch.targets.reshape(len(batch))
 
     def critic_loss(self, batch: Batch) -> Tensor:
         """A loss per sample: Huber's, or the cross-entropy of a categorical head."""
@@ -61,10 +62,16 @@ class DQN(OffPolicy):
 
     def _objective(self, batch: Batch) -> Tensor:
         losses = self.critic_loss(batch)
-        return losses * batch.importance if self.settings.prioritized else losses
+        if not self.settings.prioritized:
+            return losses
+        if losses.numel() != len(batch):
+            raise BadInput(
+                "With `prioritized`, critic_loss must give a loss per sample, since each has its own weight."
+            )
+        return losses.reshape(-1) * batch.importance
 
     def update(self) -> None:
-        self.batch.fill(targets=self.compute(self.targets))
+        self.batch.fill(targets=self.compute(self.batch_targets))
         if self.settings.prioritized:
             self.replay.reprioritize(self.compute(self.errors))
         self.learner.step(self.batch)

@@ -21,10 +21,10 @@ class DroQ(SAC):
 
     def actor_values(self, observations: Tensor, actions: Tensor) -> Tensor:
         with training(self.critics):
-            return self.values(self.critics, observations, actions).mean(1)
+            return self.critic_values(self.critics, observations, actions).mean(1)
 
     def update(self) -> None:
-        self.batch.fill(targets=self.compute(self.targets))
+        self.batch.fill(targets=self.compute(self.batch_targets))
         self.critic_learner.step(self.batch)
         self.follow()
         if self.every(self.settings.policy_delay):

@@ -1,5 +1,6 @@
 """The base of the off-policy algorithms: store every step, and learn from samples of the replay buffer."""
 
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
 from benchsuite.learning.context import Setup
-from benchsuite.learning.sharing import same_draws
+from benchsuite.learning.randomness import same_on_all_ranks
 from benchsuite.learning.sources.fresh import FreshSteps
 from benchsuite.learning.sources.hindsight import HindsightReplay
 from benchsuite.learning.sources.infos import info_arrays
@@ -34,11 +35,12 @@ class OffPolicy(Algorithm):
             source = HindsightReplay
         self.replay = source(self._context, normalizer, self.reward_transform, self.info_fields)
         self.batch = self.replay.batch
+        self.updates = 0
         self.rounds = 0
         self.logged_updates = 0
         self.segment_epochs = -(-self.replay.ring.kept_steps * settings.num_envs // settings.epoch_steps)
         self._random_steps = 0 if settings.init_from else settings.warmup_steps
-        self._fresh = FreshSteps(self._context, normalizer) if self.replaces(Algorithm.shape_rewards) else None
+        self._fresh = FreshSteps(self._context, normalizer) if self._replaces(Algorithm.shape_rewards) else None
         self._recalled: dict[str, Array] = {}
         self._sample = self._context.step("sampling a batch", self.replay.sample)
         self._update = self._context.step("the update", self._sample_and_update)
@@ -66,7 +68,8 @@ class OffPolicy(Algorithm):
         due = (self.steps - settings.warmup_steps) // settings.train_every
         while self.rounds < due and self.replay.ring.sampleable():
             for _ in range(settings.gradient_steps):
-                self.learn()
+                self.updates += 1
+                self._learn(self.updates)
             self.rounds += 1
         self.advance_schedules()
 
@@ -75,8 +78,8 @@ class OffPolicy(Algorithm):
         extras = info_arrays(self.info_fields, transition.infos) if self.info_fields else {}
         if self._fresh:
             batch = self._fresh.load(observations, actions, rewards, transition, extras)
-            with same_draws(self.ranks):
-                rewards = self.shaped_rewards(batch).numpy(force=True)[self.ranks.envs]
+            with same_on_all_ranks(self.ranks) if self._draws else nullcontext():
+                rewards = self._shaped_rewards(batch).numpy(force=True)[self.ranks.envs]
         if self.memory:
             extras |= self._recalled
             extras["next_context"] = self.memory.context_after(actions, transition.rewards)

@@ -42,6 +42,8 @@ class OnPolicy(Algorithm):
         shared = actor.network if settings.shared_layers else None
         self.critic = Network(self.blueprint(settings.critic), 1, shared=shared).to(settings.device)
 
+        self.ownership.keep("critic")
+
         if settings.value_weight:
             self.actor_learner = self.add_learner("joint", self._joint_objective, [actor, self.critic], settings.actor)
         else:
@@ -54,7 +56,7 @@ class OnPolicy(Algorithm):
         normalizer = self.policy.normalizer
         self._rollout = Rollout(self._context, steps, normalizer, self.reward_transform, self._kept(), self.info_fields)
         self.batch = self._rollout.batch
-        self.bootstrap = Bootstrap(self._context, self._rollout, self.critic, self.policy, self.memory)
+        self.critic_bootstrap = Bootstrap(self._context, self._rollout, self.critic, self.policy, self.memory)
         self._recall = self._context.step("recalling a rollout", self._fill_as_sampled)
 
     # Losses
@@ -178,7 +180,7 @@ class OnPolicy(Algorithm):
             self.end_rollout()
 
     def end_rollout(self) -> None:
-        self.learn()
+        self._learn(self.steps // self.settings.update_steps)
         # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
         if self.settings.normalize_observations:
             seen = self._rollout.own["observations"]
@@ -187,7 +189,7 @@ class OnPolicy(Algorithm):
 
     def collector(self, envs: VectorEnv) -> Callable[[], None] | None:
         """If the envs are compiled, a function that does the work of a rollout's calls of `act` and `observe`."""
-        is_stepwise = self.replaces(OnPolicy.act) or self.replaces(OnPolicy.observe) or self.info_fields
+        is_stepwise = self._replaces(OnPolicy.act) or self._replaces(OnPolicy.observe) or self.info_fields
         if is_stepwise or self._kept() or not isinstance(envs, CompiledVectorEnv) or not self.compiler.traced:
             return None
         collector = Collector(self._context, self.policy, self._rollout, envs)
@@ -202,12 +204,12 @@ class OnPolicy(Algorithm):
         """Acting needed only the actor. The rest of the batch is computed here at once."""
         batch, rollout = self.batch, self._rollout
         rollout.load()
-        self.bootstrap.run_critic()
+        self.critic_bootstrap.run_critic()
         self._recall()
-        if self.replaces(Algorithm.shape_rewards):
-            batch.fill(rewards=self.shaped_rewards(batch))
+        if self._replaces(Algorithm.shape_rewards):
+            batch.fill(rewards=self._shaped_rewards(batch))
         rollout.scale_rewards()
-        advantages, returns = self.estimate_advantages(batch.rewards, batch.values, self.bootstrap.next_values())
+        advantages, returns = self.estimate_advantages(batch.rewards, batch.values, self.critic_bootstrap.next_values())
         batch.fill(advantages=standardized(advantages) if self.settings.normalize_advantages else advantages)
         batch.fill(returns=returns)
         self.update()

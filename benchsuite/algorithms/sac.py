@@ -20,27 +20,27 @@ class SAC(ActorCritic):
         self.log_temperature = nn.ParameterList([nn.Parameter(start, self.settings.learn_temperature)])
         self.actor_learner.include(self.log_temperature)
 
-    def temperature(self) -> Tensor:
+    def current_temperature(self) -> Tensor:
         log_temperature: Tensor = self.log_temperature[0]
         return log_temperature.detach().exp()
 
-    def sample(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def sample_actions(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and their log-probabilities."""
         sampled: tuple[Tensor, Tensor] = self.actor.sample(self.actor.network(observations), noise)
         return sampled
 
     def next_values(self, batch: Batch) -> Tensor:
-        actions, log_probs = self.sample(batch.next_observations, batch.next_noise)
-        values = self.values(self.target_critics.module, batch.next_observations, actions)
-        return values.amin(1) - self.temperature() * log_probs
+        actions, log_probs = self.sample_actions(batch.next_observations, batch.next_noise)
+        values = self.critic_values(self.target_critics.module, batch.next_observations, actions)
+        return values.amin(1) - self.current_temperature() * log_probs
 
     def actor_values(self, observations: Tensor, actions: Tensor) -> Tensor:
         """What the actor climbs."""
-        return self.values(self.critics, observations, actions).min(1).values
+        return self.critic_values(self.critics, observations, actions).min(1).values
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        actions, log_probs = self.sample(batch.observations, batch.noise)
-        loss = self.temperature() * log_probs - self.actor_values(batch.observations, actions)
+        actions, log_probs = self.sample_actions(batch.observations, batch.noise)
+        loss = self.current_temperature() * log_probs - self.actor_values(batch.observations, actions)
         return loss + self.temperature_loss(log_probs.detach())
 
     def temperature_loss(self, log_probs: Tensor) -> Tensor:

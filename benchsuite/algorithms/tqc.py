@@ -23,18 +23,18 @@ class TQC(SAC):
     def next_values(self, batch: Batch) -> Tensor:
         """The atoms that are kept, for each sample."""
         settings = self.settings
-        actions, log_probs = self.sample(batch.next_observations, batch.next_noise)
-        atoms = self.values(self.target_critics.module, batch.next_observations, actions)
+        actions, log_probs = self.sample_actions(batch.next_observations, batch.next_noise)
+        atoms = self.critic_values(self.target_critics.module, batch.next_observations, actions)
         kept = settings.critics * (settings.quantiles - settings.dropped_quantiles)
-        return atoms.sort(1).values[:, :kept] - self.temperature() * log_probs[:, None]
+        return atoms.sort(1).values[:, :kept] - self.current_temperature() * log_probs[:, None]
 
-    def targets(self, batch: Batch) -> Tensor:
+    def batch_targets(self, batch: Batch) -> Tensor:
         return batch.rewards[:, None] + batch.discounts[:, None] * self.next_values(batch)
 
     def critic_loss(self, batch: Batch) -> Tensor:
         """The quantile Huber loss, as a mean over all pairs of an atom and a target."""
         settings = self.settings
-        atoms = self.values(self.critics, batch.observations, batch.actions)
+        atoms = self.critic_values(self.critics, batch.observations, batch.actions)
         levels = (torch.arange(settings.quantiles, device=atoms.device) + 0.5) / settings.quantiles
         levels = levels.repeat(settings.critics)
 
@@ -46,4 +46,4 @@ class TQC(SAC):
         return (losses - slopes.mean(1) * (atoms - atoms.detach())).mean(1)
 
     def actor_values(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.values(self.critics, observations, actions).mean(1)
+        return self.critic_values(self.critics, observations, actions).mean(1)

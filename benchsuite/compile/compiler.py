@@ -15,6 +15,8 @@ class Compiler(Stateful):
     def __init__(self, traced: bool = True, checked: bool = True) -> None:
         self.eager: list[str] = []
         """The steps that have left the fast path. It is saved, since that changes their last bits."""
+        self.forms: dict[str, list[list[int]]] = {}
+        """By step, the sizes and branches for which it has been recorded."""
         self.epoch = 0
         self._traced = traced
         self._checked = checked

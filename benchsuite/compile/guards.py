@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import gc
 import inspect
 import math
 import operator
@@ -31,14 +32,14 @@ PURE_BUILTINS = frozenset(
     getattr(builtins, name)
     for name in (
         "abs", "all", "any", "bool", "callable", "dict", "divmod", "enumerate", "filter", "float", "frozenset", "int",
-        "isinstance", "len", "list", "map", "max", "min", "pow", "range", "reversed", "round", "set", "slice", "sorted",
-        "str", "sum", "super", "tuple", "type", "zip",
+        "isinstance", "iter", "len", "list", "map", "max", "min", "next", "pow", "range", "reversed", "round", "set",
+        "slice", "sorted", "str", "sum", "super", "tuple", "type", "zip",
     )
 ) | {functools.reduce}  # fmt: skip
 PURE_OPERATORS = frozenset({operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.matmul})
 MUTATORS = frozenset({
     "add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "popleft", "remove",
-    "reverse", "rotate", "setdefault", "sort", "update",
+    "reverse", "rotate", "setdefault", "sort", "update", "__setitem__",
 })  # fmt: skip
 
 
@@ -61,6 +62,22 @@ class Guards(Facts):
         self._followed[id(value), names, strict] = value
         for part_path, part in self._parts(value, path, names, strict):
             self.follow(part, part_path, names, strict)
+
+    def follow_items(self, iterator: Iterator[Any], path: str, names: frozenset[str]) -> None:
+        """Guard what an iterator will give. A generator's items are followed as it yields them."""
+        if isinstance(iterator, types.GeneratorType):
+            return
+        for source in gc.get_referents(iterator):
+            if isinstance(source, Iterator):
+                self.follow_items(source, path, names)
+            elif isinstance(source, list | tuple | set | frozenset | dict | deque):
+                for item_path, item in self._contents(source, path, names - MUTATORS, strict=True):
+                    if isinstance(item, Iterator):  # one of those that `zip` holds
+                        self.follow_items(item, item_path, names)
+                    else:
+                        self.follow(item, item_path, names, strict=True)
+            elif not isinstance(source, type):
+                self.follow(source, path, names, strict=True)
 
     def _parts(self, value: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
         is_python = True

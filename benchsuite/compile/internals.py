@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import torch
@@ -81,3 +81,6 @@ backward_hooks = attrgetter("_backward_hooks")
 fused_adam = torch._fused_adam_
 fused_adamw = torch._fused_adamw_
 HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+is_all_true = torch._is_all_true
+next_node_number = torch._C._autograd._get_sequence_nr  # autograd numbers its nodes as it makes them
+node_number = methodcaller("_sequence_nr")

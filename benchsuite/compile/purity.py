@@ -32,12 +32,12 @@ TRUSTED = (
 )  # fmt: skip
 FOLLOWED = (
     *NETWORKS, "benchsuite.algorithms", "benchsuite.learning.learner", "benchsuite.learning.optimizers",
-    "benchsuite.learning.targets",
+    "benchsuite.learning.targets", "torch.distributions",
 )  # fmt: skip
 BYSTANDERS = ("benchsuite.compile", "benchsuite.scheduling")  # the recorder, and signal handlers
 LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", *sys.stdlib_module_names})
 
-EFFECTS = frozenset({"STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})
+EFFECTS = frozenset({"STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})
 BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setattr__", "__setitem__"})
 OWN_GRADIENTS = {("torch.autograd.function", "apply"), ("torch._tensor", "register_hook")}
 CONSTRUCTORS = ("__init__", "__post_init__")
@@ -108,6 +108,8 @@ class _Examiner:
             return None
         if (module, code.co_name) in OWN_GRADIENTS:
             raise Untraceable("it has a backward pass or a gradient hook of its own")
+        if (module, code.co_name) == ("torch.autograd", "backward"):
+            raise Untraceable("it calls backward(), whose gradients last")
         caller_is_examined = frame.f_back in self.examined
         may_change_module = module.startswith(("torch.nn.modules", "torch.nn.utils")) and code.co_name not in READERS
         if caller_is_examined and may_change_module:
@@ -147,14 +149,17 @@ class _Examiner:
 
     def hand_over(self, value: Any, path: str, code: CodeType) -> None:
         # An iterator that is handed over was made within the call. One that lasts is met where it is kept.
-        if not isinstance(value, Iterator):
+        if isinstance(value, Iterator):
+            self.guards.follow_items(value, path, _names(code))
+        else:
             self.guards.follow(value, path, _names(code), strict=True)
 
 
 @cache
 def _names(code: CodeType) -> frozenset[str]:
     """The attributes that it can read. Its own name leads to its closure."""
-    return frozenset({*code.co_names, code.co_name, "__call__"})
+    stores_items = any(item.opname in ("STORE_SUBSCR", "STORE_SLICE") for item in dis.get_instructions(code))
+    return frozenset({*code.co_names, code.co_name, "__call__", *["__setitem__"] * stores_items})
 
 
 @cache

@@ -22,6 +22,7 @@ from torch.overrides import TorchFunctionMode
 from benchsuite.compile.internals import (
     DispatchMode,
     Operator,
+    is_all_true,
     is_plain,
     run_own_kernel,
     signature,
@@ -222,7 +223,28 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 ESCAPES = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.__repr__, Tensor.__format__)
 SPLITTERS = (torch.tensor_split, Tensor.tensor_split)
-BUILDERS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
+BUILDERS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new)
+
+
+INDEXERS = (Tensor.__getitem__, Tensor.__setitem__)
+GRADIENT = Tensor.grad.__get__  # type: ignore[union-attr]
+
+
+def _as_tuple(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
+def _checked(valid: Tensor) -> bool:
+    """How `torch.distributions` checks its arguments. The program goes on checking them."""
+    with outside():
+        is_valid = bool(valid.all())
+    host(_require_all, valid.all())
+    return is_valid
+
+
+def _require_all(valid: NDArray[np.bool_]) -> None:
+    if not valid:
+        raise ValueError("A torch distribution got an invalid parameter or value. With traced=False, torch names it.")
 
 
 class _NoEscapes(TorchFunctionMode):
@@ -232,8 +254,13 @@ class _NoEscapes(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in ESCAPES:
             raise Untraceable("it takes a tensor's numbers out of torch")
-        if func in BUILDERS:
-            lists = [item for item in (*args, *kwargs.values()) if isinstance(item, list | tuple)]
+        if func == GRADIENT:
+            raise Untraceable("it reads a tensor's .grad")
+        if func is is_all_true:
+            return _checked(*args)
+        if func in BUILDERS or func in INDEXERS:
+            given = (*args, *kwargs.values()) if func in BUILDERS else _as_tuple(args[1])
+            lists = [item for item in given if isinstance(item, list | tuple)]
             if any(isinstance(item, Tensor) for item in leaves(lists)):
                 raise Untraceable("it builds a tensor from a list of tensors")
         if func in SPLITTERS and any(isinstance(item, Tensor) for item in (*args[1:], *kwargs.values())):

@@ -20,6 +20,7 @@ from benchsuite.ranks import Ranks
 Value = TypeVar("Value")
 CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
 FREE_RECORDINGS = 4  # in an epoch
+MOST_FORMS = 8  # of one step in a run, each of which is recorded
 
 
 @dataclass(eq=False)
@@ -74,7 +75,10 @@ def can_split(on_rows: Callable[[int], Callable[[], Tensor]], rows: int, length:
         return examined(on_rows(count), Proof()) if trace.proof else on_rows(count)
 
     with outside():
-        trace.splits.append(not couples_rows(probe, rows, length))
+        try:
+            trace.splits.append(not couples_rows(probe, rows, length))
+        except Exception:  # it works only on the real number of rows, or else the real call will tell
+            trace.splits.append(False)
     return trace.splits[-1]
 
 
@@ -144,6 +148,7 @@ class Step(Live):
         trace = _Trace(Proof() if self._compiler.checked else None)
         objection = self._objection(trace, lambda: self._function(*arguments))
         if trace.proof:
+            objection = objection or self._too_many_forms(trace, arguments)
             objection = _agreed(self._ranks.all((objection, trace.splits)))
         self._compiler.has_recorded(None if objection else trace.proof)
         if objection:
@@ -152,6 +157,14 @@ class Step(Live):
             return None
         self._traces.setdefault(arguments, []).insert(0, trace)
         return trace
+
+    def _too_many_forms(self, trace: _Trace, arguments: tuple[Hashable, ...]) -> str | None:
+        sizes = [argument for argument in arguments if isinstance(argument, int)]
+        branches = [value for _, value in trace.conditions if isinstance(value, bool)]
+        forms = self._compiler.forms.setdefault(self._name, [])
+        if sizes + branches not in forms:
+            forms.append(sizes + branches)
+        return "it takes too many sizes or branches for tracing to pay" if len(forms) > MOST_FORMS else None
 
     def _objection(self, trace: _Trace, function: Callable[[], Tensor | None]) -> str | None:
         if self._changes > FREE_RECORDINGS + self._calls / CALLS_PER_RECORDING:

@@ -64,6 +64,8 @@ class Simulator(ABC):
     """The name of a subclass of `VectorEnv` that steps it faster."""
     steps_apart = True
     """Whether `step` takes some of the envs. If not, `envs` holds one that stands for all, and is never stepped."""
+    hides_state = False
+    """Whether its envs may keep something across episodes that no checkpoint can reach."""
     seeds_episodes = True
     """Whether each reset uses its seed. If not, only the first does, and the first after `seed_anew`."""
 

@@ -175,7 +175,7 @@ class VectorEnv:
         self.episodes, self.returns = state["episodes"].copy(), state["returns"].copy()
         self.starts = (self.steps - state["lengths"] * self.num_envs).tolist()
         restarted: list[int] = []
-        lost: list[str] = []
+        lost = ["what the vector env may keep across episodes"] if self.simulator.hides_state else []
         if not self.simulator.steps_apart and not self._replay_together(state["observations"]):
             self.simulator.seed_anew()
             restarted = self.everyone

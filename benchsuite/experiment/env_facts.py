@@ -46,10 +46,12 @@ class EnvFacts:
     normalisers: tuple[str, ...] = ()
 
 
-def look_at(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = (), is_masked: bool = False) -> EnvFacts:
+def look_at(
+    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = (), is_masked: bool = False, time_limit: int | None = None
+) -> EnvFacts:
     code.enter()
     task, limit = code.env.make_task(kwargs)
-    env = wrap(task, limit, wrappers)
+    env = wrap(task, time_limit or limit, wrappers)
     size, stack = 0, 1
     warnings = [*doubts_about_scores(env), *_advice_on_wrapping(code.env, task)]
     if not code.algorithm.is_function:

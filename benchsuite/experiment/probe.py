@@ -22,10 +22,10 @@ def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
 
 
 def _look_or_explain(
-    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool, relabels: bool
+    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool, relabels: bool, limit: int | None
 ) -> EnvFacts | str:
     try:
-        facts = look_at(code, kwargs, wrappers, is_masked)
+        facts = look_at(code, kwargs, wrappers, is_masked, limit)
         if relabels:
             check_hindsight(code, kwargs, wrappers, is_masked)
         return facts
@@ -42,7 +42,9 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         relabels = isinstance(variant.settings, OffPolicySettings) and variant.settings.hindsight > 0
         relabels = relabels and plain(kwargs) == plain(variant.settings.env_kwargs)  # evaluation does not
         is_masked = variant.env.is_masked
-        key = code, repr(plain([kwargs, wrappers, is_masked, relabels]))
+        limit = variant.settings.max_episode_steps if wrappers else None  # a wrapper may read it
+        options = {"kwargs": kwargs, "wrappers": wrappers, "is_masked": is_masked, "relabels": relabels, "limit": limit}
+        key = code, repr(plain(options))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
             if wrappers:
@@ -50,7 +52,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             tasks[key] = Task(
                 name,
                 _look_or_explain,
-                {"code": code, "kwargs": kwargs, "wrappers": wrappers, "is_masked": is_masked, "relabels": relabels},
+                {"code": code, **options},
                 output="/dev/null",
                 retries=1,
                 preload=(__name__,),

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from benchsuite.compile import Untraceable, is_recording, trusted
+from benchsuite.compile.internals import next_node_number
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import Network
 from benchsuite.learning.context import Context
@@ -33,9 +35,9 @@ class Learner(Stateful):
         trained: Sequence[Trainable],
         settings: Network,
         context: Context,
-        inspect: Callable[[Tensor], None] | None,
+        inspect: Callable[["Learner", Tensor, int], None] | None,
     ) -> None:
-        """`inspect` sees each loss that torch computes, before its gradient."""
+        """`inspect` sees each loss that torch computes, with the number of the first node made for it."""
         self._name = name
         self._loss = loss
         self._settings = settings
@@ -70,6 +72,8 @@ class Learner(Stateful):
         for item in trained:
             if not isinstance(item, Trainable):
                 raise BadInput(f"The {self._name} learner can train torch modules and parameters, but not {item!r}.")
+            if type(item) is Tensor and not item.requires_grad:
+                raise BadInput(f"The {self._name} learner can't train a plain tensor. Make it a torch.nn.Parameter.")
             if isinstance(item, nn.Module):
                 self._modules.append(item.to(self._context.setup.settings.device).eval())
             for parameter in item.parameters() if isinstance(item, nn.Module) else [item]:
@@ -128,6 +132,7 @@ class Learner(Stateful):
 
     def _gradient_and_loss(self, batch: Batch) -> Tensor:
         with torch.enable_grad():
+            first_node = next_node_number()
             losses = self._loss(batch)
             if not isinstance(losses, Tensor) or losses.numel() not in (1, len(batch)):
                 found = f"has the shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"is {losses!r}"
@@ -136,7 +141,7 @@ class Learner(Stateful):
                     f"{self._name} loss {found}."
                 )
             if self._inspect:
-                self._inspect(losses)
+                self._inspect(self, losses, first_node)
             loss = losses.mean()
             return torch.cat([self.slope(loss), loss.detach().float().reshape(1)])
 
@@ -159,6 +164,14 @@ class Learner(Stateful):
         pieces = weights.split([parameter.numel() for parameter in self._parameters])
         for parameter, piece in zip(self._parameters, pieces):
             parameter.detach().copy_(piece.view_as(parameter))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"thawed": [parameter.requires_grad for parameter in self._parameters]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict({name: value for name, value in state.items() if name != "thawed"})
+        for parameter, is_thawed in zip(self._parameters, state.get("thawed", ())):
+            parameter.requires_grad_(is_thawed)
 
     def check_finite(self, steps: int) -> None:
         if not math.isfinite(self._totals_array[1]):

@@ -1,7 +1,7 @@
 """Make sure that something trains each parameter that a user's loss depends on."""
 
 import inspect
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from benchsuite.compile import Live, outside
+from benchsuite.compile.internals import node_number
 from benchsuite.errors import BadInput
 from benchsuite.learning.learner import Learner
 from benchsuite.learning.targets import Target
@@ -19,15 +20,31 @@ class Ownership:
     def __init__(self, algorithm: Any, learners: list[Learner]) -> None:
         self.algorithm = algorithm
         self.learners = learners
+        self.networks: dict[str, nn.Module] = {}
+        self.reached: dict[str, set[int]] = defaultdict(set)  # the ids of the parameters that each loss depends on
         self.cleared: dict[int, Tensor] = {}
         self.entrusted: dict[str, tuple[Tensor, Tensor]] = {}  # to a user's optimizer, with their first values
 
-    def check(self, loss: Tensor) -> None:
+    def check(self, learner: Learner, loss: Tensor, first_node: int) -> None:
         with outside():
-            trained = {id(parameter) for learner in self.learners for parameter in learner.parameters}
-            for leaf in _leaves(loss):
-                if id(leaf) not in trained and id(leaf) not in self.cleared:
+            trained = {id(parameter) for other in self.learners for parameter in other.parameters}
+            for leaf in _leaves(loss, first_node):
+                if id(leaf) in trained:
+                    self.reached[learner.name].add(id(leaf))
+                elif id(leaf) not in self.cleared:
                     self._clear(leaf)
+
+    def keep(self, *names: str) -> None:
+        """These attributes hold networks to which other built-in parts refer."""
+        self.networks |= {name: getattr(self.algorithm, name) for name in names}
+
+    def check_networks(self) -> None:
+        for name, network in self.networks.items():
+            if getattr(self.algorithm, name) is not network:
+                raise BadInput(
+                    f"self.{name} was replaced, but acting, bootstrapping and targets keep to the first. Give your "
+                    "network as the setting actor.module or critic.module or in make_critics(), or reset it in place."
+                )
 
     def _clear(self, leaf: Tensor) -> None:
         held = list(_held(self.algorithm))
@@ -55,10 +72,18 @@ class Ownership:
         idle = [learner.name for learner in self.learners if not learner.has_run]
         if self.algorithm.compiler.checked and 0 < len(idle) < len(self.learners):
             return [f"The {name} learner never took a step. Call its step(self.batch) in update()." for name in idle]
+        used = set().union(*self.reached.values())
+        for learner in self.learners:
+            missed = used - self.reached.get(learner.name, used)
+            for parameter in (parameter for parameter in learner.parameters if id(parameter) in missed):
+                path = _name(parameter, _held(self.algorithm))
+                return [
+                    f"{path} belongs to the {learner.name} learner, but only another loss uses it. So it can't learn."
+                ]
         return []
 
 
-def _leaves(loss: Tensor) -> Iterator[Tensor]:
+def _leaves(loss: Tensor, first_node: int) -> Iterator[Tensor]:
     """The tensors that its gradient would reach."""
     waiting: list[Any] = [loss.grad_fn]
     seen = {None}
@@ -66,6 +91,11 @@ def _leaves(loss: Tensor) -> Iterator[Tensor]:
         node = waiting.pop()
         if node not in seen:
             seen.add(node)
+            if node_number(node) < first_node:
+                raise BadInput(
+                    "A loss uses a tensor that was computed from parameters before the loss began, so it is out of "
+                    "date after a step. Compute it inside the loss, or detach it."
+                )
             waiting += [earlier for earlier, _ in node.next_functions]
             if hasattr(node, "variable"):
                 yield node.variable

@@ -4,8 +4,7 @@ Every rank holds the whole batch. A function that is not shown to treat each row
 rank, and rank 0's result counts.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -78,13 +77,3 @@ def exchanged(values: Tensor, collective: Callable[[NDArray[Any]], Any], ranks: 
     message = values.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
     host(collective, message)
     return message.to(values.device)
-
-
-@contextmanager
-def same_draws(ranks: Ranks) -> Iterator[None]:
-    """Within it, torch draws on each rank what it draws on rank 0. So dropout can't set their statistics apart."""
-    own = torch.get_rng_state()
-    torch.set_rng_state(exchanged(own, ranks.spread_first, ranks))
-    yield
-    if ranks.rank:
-        torch.set_rng_state(own)

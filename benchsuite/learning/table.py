@@ -13,7 +13,7 @@ from benchsuite.errors import BadInput
 from benchsuite.nn.batch import Batch
 
 Rows = NDArray[np.intp]
-KEPT_TYPES = (torch.uint8, torch.int64)  # images and indices; all else becomes float32
+KEPT_TYPES = (torch.uint8, torch.int64, torch.bool)  # images, indices and masks; all else becomes float32
 
 
 class Table(Live):
@@ -81,6 +81,8 @@ class Table(Live):
     def queue(self, mini_batches: Sequence[Rows]) -> None:
         """Say what the coming calls of `next_mini_batch` give."""
         rows = np.concatenate(mini_batches)
+        if rows.dtype.kind not in "iu":
+            raise BadInput(f"A mini-batch must list the numbers of its rows, but this one holds {rows.dtype}.")
         self._order.numpy()[: len(rows)] = rows
         self._cursor.numpy()[...] = 0
 

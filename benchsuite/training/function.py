@@ -18,13 +18,13 @@ from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.budget import most_steps
 from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant
+from benchsuite.learning.randomness import seed_globals
 from benchsuite.ranks import Ranks
 from benchsuite.runs.directory import RunDirectory
 from benchsuite.runs.progress import Progress
 from benchsuite.scheduling import report
 from benchsuite.training.evaluation import Array, evaluate, mean_return
 from benchsuite.training.loop import Ending
-from benchsuite.training.randomness import seed_globals
 from benchsuite.training.watching import CountedEnv, SettingsView, StepCount
 from benchsuite.training.wrapper_statistics import FunctionStatistics
 

@@ -45,6 +45,8 @@ class Hooks:
         values = [dict(vars(state.owner)) for state in states]
         checksums = [state.holdings.checksums() for state in states]
         self.call("on_run_start")
+        if checkpoint:
+            self.view.logged.clear()  # the first row already has it
         for state, earlier_values, earlier_checksums in zip(states, values, checksums):
             # What it makes and we can't save, such as a client, it will make again at the next start.
             remade = {name for name, value in vars(state.owner).items() if value is not earlier_values.get(name)}

@@ -15,10 +15,10 @@ from benchsuite.experiment.callbacks import Callback
 from benchsuite.experiment.precedents import KEPT_BUFFER_BYTES
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
+from benchsuite.learning.randomness import global_states
 from benchsuite.runs import archive
 from benchsuite.saving.holdings import Surroundings
 from benchsuite.training.checkpoints import Checkpoints
-from benchsuite.training.randomness import global_states
 from benchsuite.training.resuming import RunState
 
 

@@ -25,6 +25,7 @@ from benchsuite.experiment.trees import dotted
 from benchsuite.experiment.variant import Variant, file_digest
 from benchsuite.learning.context import Setup
 from benchsuite.learning.overrides import overrides
+from benchsuite.learning.randomness import same_on_all_ranks, seed_globals
 from benchsuite.ranks import Ranks
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
@@ -35,7 +36,6 @@ from benchsuite.training.evaluation import mean_return
 from benchsuite.training.hooks import Hooks
 from benchsuite.training.infos import doubts_about, episode_means
 from benchsuite.training.legacy import Legacy
-from benchsuite.training.randomness import same_on_all_ranks, seed_globals
 from benchsuite.training.resuming import RunState
 from benchsuite.training.scoring import Scorer
 from benchsuite.training.snapshots import Snapshots

@@ -9,7 +9,7 @@ from benchsuite.algorithms.base import Algorithm
 LEARNERS = ("actor_learner", "critic_learner", "learner")
 
 
-def upgraded_state(state: dict[str, Any], algorithm: Algorithm) -> dict[str, Any]:
+def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     if "reward_scaler" not in state:
         return state
     state = dict(state)
@@ -19,10 +19,8 @@ def upgraded_state(state: dict[str, Any], algorithm: Algorithm) -> dict[str, Any
         state[name] = {"optimizer": state[name]["optimizer"], "gradients": state[name]["optimizer"]["steps"]}
     if "buffer" in state:
         state["replay"] = {"ring": state.pop("buffer")}
-    else:
-        state["updates"] = state["steps"] // algorithm.settings.update_steps
     if "critic_state" in state:
-        state["bootstrap"] = {"critic_state": state.pop("critic_state")}
+        state["critic_bootstrap"] = {"critic_state": state.pop("critic_state")}
     tree = state.pop("priorities", None)
     if tree:
         state["replay"]["priorities"] = {"highest": tree["highest"], "sums": np.concatenate(tree["levels"])}

@@ -17,9 +17,9 @@ from benchsuite.envs.statistics import install
 from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
+from benchsuite.learning.randomness import seed_globals
 from benchsuite.nn.policy import read_policy
 from benchsuite.training.evaluation import Array, evaluate, players_of
-from benchsuite.training.randomness import seed_globals
 
 VIDEO_RATE = 30  # frames per second, at most
 

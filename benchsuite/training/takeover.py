@@ -11,6 +11,7 @@ from benchsuite.envs.vector import Episode
 from benchsuite.errors import BadInput
 from benchsuite.experiment.precedents import Precedent
 from benchsuite.experiment.variant import Variant
+from benchsuite.learning.randomness import global_states, set_global_states
 from benchsuite.ranks import Ranks
 from benchsuite.runs import archive
 from benchsuite.runs.directory import RunDirectory
@@ -18,7 +19,6 @@ from benchsuite.runs.files import write_whole
 from benchsuite.runs.progress import read_rows, to_csv
 from benchsuite.scheduling import report
 from benchsuite.training.loop import Ending, Trainer
-from benchsuite.training.randomness import global_states, set_global_states
 
 
 class NotShown(Exception):
@@ -117,7 +117,6 @@ class Continuer(Successor):
     def resume(self) -> None:
         super().resume()
         self.raise_objections()
-        self.hooks.view.logged.clear()  # the first row already has what on_run_start logs
 
     def check_outcome(self, episodes: list[Episode]) -> None:
         super().check_outcome(episodes)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from benchsuite.envs.masks import MaskReader
 from benchsuite.envs.statistics import holdings_of
 from benchsuite.envs.wrappers import Env, layers, meter_of
-from benchsuite.training.randomness import fixed_globals
+from benchsuite.learning.randomness import fixed_globals
 
 FEWEST_STEPS = 20
 MOST_STEPS = 2000  # of a thorough trial, which plays two episodes

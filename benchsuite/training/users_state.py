@@ -87,7 +87,7 @@ class AlgorithmState:
 
     def restore(self, state: dict[str, Any]) -> list[str]:
         """Returns what is lost."""
-        built_in = upgraded_state(state["algorithm"], self.algorithm)
+        built_in = upgraded_state(state["algorithm"])
         Algorithm.load_state_dict(self.algorithm, built_in)
         if self.own is None:
             return []

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from benchsuite.envs.native.protocol import final_observation, info_of, split_observations
 from benchsuite.envs.native.single import OneOfVector
+from benchsuite.envs.restoring import is_replayable
 from benchsuite.envs.simulator import GymnasiumSimulator, LazyInfos, Result, Simulator, check_reward, first_steps
+from benchsuite.envs.wrappers import is_stock, layers
 from benchsuite.errors import BadInput
 
 LONGEST_TRIAL = 1100  # steps, which is past the usual time limits
@@ -43,6 +45,10 @@ class NativeSimulator(Simulator):
         super().__init__([one], time_limit)
         self.count, self.maker, self.seeds_episodes = count, one.maker, seeds_episodes
         self.vector = self.maker.make([0] * count)
+        inner = self.vector.envs if type(self.vector) is SyncVectorEnv else []
+        self.hides_state = not inner or not all(
+            is_replayable(env) and all(map(is_stock, layers(env)[:-1])) for env in inner
+        )
         self.is_seeded = False
         self.latest = self.observations.zeros(count)  # in the same-step mode, these begin the next episodes
 

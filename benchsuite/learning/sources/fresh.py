@@ -28,8 +28,8 @@ class FreshSteps:
             "next_observations": transition.reached,
             "actions": actions.astype("float32"),
             "rewards": rewards,
-            "terminated": transition.terminated,
-            "ended": transition.ended,
+            "terminated": transition.terminated.astype("float32"),
+            "ended": transition.ended.astype("float32"),
             **infos,
         }
         fields = {name: torch.from_numpy(self._ranks.joined(array[None])[0]) for name, array in own.items()}

@@ -89,6 +89,7 @@ class Rollout:
     def _fill_batch(self) -> None:
         arrays = self.joined | {"rewards": self._clipped}
         fields = {name: self.by_sample(array) for name, array in arrays.items() if name not in self._left_out}
+        fields |= {name: fields[name].float() for name in ("terminated", "ended")}
         self.batch.fill(**self._normalizer.of_fields(fields))
 
     def scale_rewards(self) -> None:
