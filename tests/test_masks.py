@@ -9,6 +9,7 @@ import pytest
 import torch
 from goal_envs import BitFlip
 from gymnasium import spaces
+from policies import policy_for
 from pytest import approx
 from support import fit_here, record
 from toys import Crash, Doors, Match
@@ -224,6 +225,7 @@ def test_taxi_warns_by_the_settings_name_and_runs_with_it():
     ("mask", "message"),
     [
         ([1, 0, 1, 0, 0], "no legal action"),
+        (([1, 0], [1, 0, 1]), r"need \[3, 2\] flags, in order"),
         ([1, 1], "needs 5 flags, but this has 2"),
         ([0, -math.inf, 0, 0, 0], "1 or True"),
         (["a"] * 5, "1 or True"),
@@ -258,3 +260,40 @@ def test_a_loaded_policy_needs_a_mask_for_each_observation():
     for mask, message in ((None, "mask=..."), (np.ones(8), "each of its 2"), (np.zeros((2, 8)), "no legal action")):
         with pytest.raises(BadInput, match=message):
             policy.act(observations, mask=mask)
+
+
+def test_a_tuple_of_board_masks_has_one_for_each_observation():
+    policy, boards = policy_for(actions=spaces.Discrete(4), masked=True), np.eye(4).reshape(4, 2, 2)
+    assert policy.act(np.zeros((2, 3)), mask=(boards[3], boards[0])).tolist() == [3, 0]
+
+
+def test_a_huge_observation_does_not_push_legal_actions_below_illegal_ones():
+    policy = policy_for(actions=spaces.Discrete(2), masked=True, hidden_sizes=[])
+    assert policy.act([[1e15] * 3, [-1e15] * 3], mask=[[0, 1]] * 2).tolist() == [1, 1]
+
+
+class Mirrored(gymnasium.ActionWrapper):
+    def action(self, action):
+        return 7 - action
+
+
+class Twice(gymnasium.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+class MirroredWithMask(Mirrored):
+    def action_masks(self):
+        return self.unwrapped.mask[::-1]
+
+
+@pytest.mark.parametrize("by", ["info", "method", "observation"])
+@pytest.mark.parametrize("wrapper", [Mirrored, Twice, {"StickyAction": {"repeat_action_probability": 0.25}}])
+def test_a_wrapper_that_makes_actions_illegal_is_refused(wrapper, by):
+    with pytest.raises(BadInput, match=r"(Mirrored|Twice|StickyAction) passed on the action"):
+        Model("ppo", Doors).compile(action_masks=True, wrappers=[wrapper], env_kwargs={"by": by}, in_process=True)
+
+
+def test_a_wrapper_may_change_actions_along_with_their_mask():
+    assert len(record(fit("ppo", wrappers=[MirroredWithMask], total_steps=64))) == 1

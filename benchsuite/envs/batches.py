@@ -27,13 +27,13 @@ def flat_rows(layout: ObservationLayout, actions: ActionLayout, given: Any, mask
         if mask is not None:
             raise BadInput("This policy learned without action masks, so it takes none. Train with action_masks=True.")
         return flat, is_batch
+    mask_layout = MaskLayout(actions.space)
     if mask is not None:
-        masks = _mask_rows(mask, len(flat)) if is_batch else [mask]
+        masks = _mask_rows(mask_layout, mask, len(flat)) if is_batch else [mask]
     elif is_in_observations(layout.space):
         masks = [observation[KEY] for observation in observations]
     else:
         raise BadInput("This policy learned with action masks. Pass the env's: act(observation, mask=...).")
-    mask_layout = MaskLayout(actions.space)
     return np.concatenate([flat, [mask_layout.flatten(item) for item in masks]], 1), is_batch
 
 
@@ -44,8 +44,8 @@ def reward_rows(reward: Any, rows: int) -> NDArray[np.float64]:
     return np.full(rows, rewards.ravel(), np.float64)
 
 
-def _mask_rows(mask: Any, rows: int) -> list[Any]:
-    if isinstance(mask, tuple) and all(isinstance(part, np.ndarray) and part.ndim == 2 for part in mask):
+def _mask_rows(layout: MaskLayout, mask: Any, rows: int) -> list[Any]:
+    if layout.has_a_part_per_choice(mask) and all(isinstance(part, np.ndarray) and part.ndim == 2 for part in mask):
         mask = list(zip(*mask))  # Gymnasium's batched form of a tuple
     if not _is_sequence(mask) or len(mask) != rows:
         raise BadInput(f"A batch needs a mask for each of its {rows} observations.")

@@ -39,6 +39,8 @@ class MaskLayout:
         flags = _numbers(mask)
         if flags.size != self.size:
             raise BadInput(f"An action mask for {self.space} needs {self.size} flags, but this has {flags.size}.")
+        if self.has_a_part_per_choice(mask) and [np.size(part) for part in mask] != self.sizes.tolist():
+            raise BadInput(f"The parts of an action mask for {self.space} need {self.sizes.tolist()} flags, in order.")
         legal: Mask = flags == 1
         if not (legal | (flags == 0)).all():
             raise BadInput(f"An action mask holds 1 or True for legal actions and 0 or False for others, not {flags}.")
@@ -50,6 +52,10 @@ class MaskLayout:
             f"The action mask {legal.astype(int)} leaves no legal action in {self.space}. Only an observation at "
             "which the episode has terminated may have such a mask."
         )
+
+    def has_a_part_per_choice(self, mask: Any) -> bool:
+        """Whether it is a tuple, as Gymnasium's masks for MultiDiscrete are."""
+        return isinstance(self.space, spaces.MultiDiscrete) and isinstance(mask, tuple) and len(mask) == len(self.sizes)
 
     def allows(self, mask: NDArray[Any], action: Any) -> bool:
         """For a flat mask, and an action of the env's."""

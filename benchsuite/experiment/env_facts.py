@@ -7,6 +7,7 @@ from typing import Any
 
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
 from benchsuite.envs.goals import Goals
+from benchsuite.envs.mask_trial import try_masks_beneath_wrappers
 from benchsuite.envs.masks import KEY, METHOD, MaskReader
 from benchsuite.envs.native.batched import choose_stepping
 from benchsuite.envs.native.single import OneOfVector
@@ -68,6 +69,7 @@ def look_at(
         _refuse_old_normalisers(env)
         if is_masked:
             _try_a_legal_step(env)
+            try_masks_beneath_wrappers(env)
         elif wrappers or not code.env.is_stock or code.env.family == "classic_control":  # which has Taxi and its mask
             warnings += _try_a_step(env)
         if code.env.family == "atari" and not layout.image_columns.any():
