@@ -177,6 +177,24 @@ def test_only_functions_that_are_shown_to_take_batches_get_them(takes_batches):
         assert goals.rewards.takes_batches == goals.terminations.takes_batches == takes_batches
 
 
+class Fenced(Reach):
+    """Its penalty is written for one goal, and lies where the trial never comes."""
+
+    def __init__(self, is_outside):
+        super().__init__(1)
+        self.is_outside = is_outside
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward(achieved_goal, desired_goal, info) - 10 * self.is_outside(achieved_goal > 2)
+
+
+def test_a_rare_goal_does_not_change_the_rest_of_its_batch():
+    rewards, _ = Goals(Fenced(np.any)).judge(np.float32([[0], [3], [1]]), np.zeros((3, 1), np.float32))
+    assert rewards.tolist() == [0, -11, -1]
+    with pytest.raises(BadInput, match="other numbers for a batch"):
+        Goals(Fenced(np.all)).check(np.float32([[3, 0]]), np.array([-11.0]), np.array([False]))
+
+
 def test_rounding_a_goal_across_the_threshold_is_no_mismatch():
     goals, terminated = Goals(Reach(1, radius=0.1)), np.array([False])
     goals.check(np.float32([[0.1 - 1e-12, 0]]), np.array([0.0]), terminated)
@@ -219,6 +237,10 @@ def doubled(env):
     return wrappers.TransformObservation(env, lambda parts: {key: 2 * part for key, part in parts.items()}, None)
 
 
+def bonus(env):
+    return wrappers.TransformReward(env, lambda reward: reward or 10)
+
+
 class Shaped(TD3):
     def shape_rewards(self, batch):
         return batch.rewards + 1
@@ -239,6 +261,7 @@ def vector_of_reaches(num_envs=1):
         ("td3", EndsUnexplained, {}, "the method compute_terminated"),
         ("td3", EndsOtherwise, {}, "compute_terminated to give.*gave 0 where a step gave 1"),
         ("td3", Reach, {"wrappers": partial(wrappers.TransformReward, func=abs)}, "gave -1 where a step gave 1"),
+        ("td3", partial(Reach, radius=0.01), {"wrappers": bonus}, "TransformReward changes rewards"),
         ("td3", Reach, {"wrappers": doubled}, "wrapper changes, stacks or scales achieved_goal"),
         ("td3", Reach, {"wrappers": {"FrameStackObservation": {"stack_size": 2}}}, "stacks"),
         ("td3", vector_of_reaches, {}, "vector env"),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import RewardWrapper, spaces
 from numpy.typing import NDArray
 
 from benchsuite.envs.masks import MaskReader
@@ -19,11 +19,13 @@ Array = NDArray[Any]
 KEYS = ("achieved_goal", "desired_goal")
 TRIAL_EPISODES = 6
 TRIAL_STEPS = 8  # of each
+TRIAL_GOALS = 4  # for each step
+KNOWN_PAIRS = 4  # that join each batch
 TOLERANCE = 1e-4  # of rewards, relative and absolute
 
 CAUSES = (
-    "It must follow from the two goals alone, since it gets an empty info and is called on another copy of the env. "
-    "A wrapper that changes the {0} needs a compute_{1} of its own."
+    "It must follow from the two goals alone, rounded to float32, since it gets an empty info and is called on another "
+    "copy of the env. A wrapper that changes the {0} needs a compute_{1} of its own."
 )
 ADVICE = {
     "compute_reward": f"{CAUSES.format('reward', 'reward')} The settings clip_rewards and scale_rewards are fine.",
@@ -77,12 +79,24 @@ class GoalFunction:
         self._method = method
         self._achieved = achieved
         self._desired = desired
+        self._known: tuple[Array, ...] = ()  # achieved goals, desired goals, and what single calls gave for them
 
     def __call__(self, achieved: Array, desired: Array) -> Array:
-        values = self._at_once(achieved, desired) if self.takes_batches else self._one_by_one(achieved, desired)
+        values = self._beside_known_pairs(achieved, desired) if self.takes_batches else None
+        if values is None:
+            values = self._one_by_one(achieved, desired)
         if not np.isfinite(values).all():
             raise BadInput(f"hindsight needs finite numbers from {self.name}, but it gave {values.sum()}.")
         return values
+
+    def _beside_known_pairs(self, achieved: Array, desired: Array) -> Array | None:
+        """None if those change, as they do when a goal that the trial never met sets off an `any` over the batch."""
+        known_achieved, known_desired, expected = self._known
+        try:
+            values = self._at_once(np.concatenate([achieved, known_achieved]), np.concatenate([desired, known_desired]))
+        except Exception:
+            return None
+        return values[: len(achieved)] if _are_close(values[len(achieved) :], expected).all() else None
 
     def _at_once(self, achieved: Array, desired: Array) -> Array:
         values = self._method(self._achieved.batch(achieved), self._desired.batch(desired), {})
@@ -101,6 +115,8 @@ class GoalFunction:
     def try_batches(self, achieved: Array, desired: Array) -> None:
         """Code for one pair may also take a batch, and give nonsense. So it must give what single calls give."""
         expected = self._one_by_one(achieved, desired)
+        known = np.argsort(expected)[np.linspace(0, len(expected) - 1, KNOWN_PAIRS, dtype=int)]
+        self._known = achieved[known], desired[known], expected[known]
         try:
             self.takes_batches = np.ptp(expected) > 0 and all(
                 _are_close(self._at_once(achieved[:rows], desired[:rows]), expected[:rows]).all()
@@ -113,11 +129,17 @@ class GoalFunction:
         """Refuses an env whose steps gave something else."""
         computed = self(achieved, desired)
         for row in np.flatnonzero(~_are_close(computed, real)):
-            if not self._is_within_rounding(achieved[row], desired[row], real[row]):
+            if self._is_within_rounding(achieved[row], desired[row], real[row]):
+                continue
+            if not _are_close(computed[row], self._one_by_one(achieved[[row]], desired[[row]])).all():
                 raise BadInput(
-                    f"hindsight needs {self.name} to give what the env's steps give. It gave {computed[row]:g} "
-                    f"where a step gave {real[row]:g}. {ADVICE[self.name]}"
+                    f"{self.name} gives other numbers for a batch of goals than for each pair alone. "
+                    "Reduce over the last axis only, as in all(-1), or let it raise an error for a batch."
                 )
+            raise BadInput(
+                f"hindsight needs {self.name} to give what the env's steps give. It gave {computed[row]:g} "
+                f"where a step gave {real[row]:g}. {ADVICE[self.name]}"
+            )
 
     def _is_within_rounding(self, achieved: Array, desired: Array, real: float) -> bool:
         """Goals are kept as float32, which can move one across a threshold. Whole numbers are kept exactly."""
@@ -155,8 +177,10 @@ class Goals:
         reached, rewards, terminated = self._play()
         self.rewards = self._function("compute_reward")
         self.terminations = self._function("compute_terminated") if self._computes_terminations(reached) else None
-        self._try_other_goals(reached)
+        pairs = self._other_pairs(reached)
+        self._try_functions(pairs)
         self.check(reached, rewards, terminated)
+        _check_rewards_are_kept(env, self.rewards(*pairs))
 
     def judge(self, achieved: Array, desired: Array) -> tuple[Array, NDArray[np.bool_]]:
         """The reward of each pair of flat goals, and whether it ends the episode."""
@@ -214,13 +238,15 @@ class Goals:
         reached, rewards, terminations = map(np.array, zip(*steps))
         return reached, rewards, terminations
 
-    def _try_other_goals(self, reached: Array) -> None:
-        """Pair each achieved goal with the desired one, with itself, and with those of other steps."""
+    def _other_pairs(self, reached: Array) -> tuple[Array, Array]:
+        """Each achieved goal with the desired one, with itself, and with those of two other steps."""
         achieved = reached[:, self.achieved.columns]
         goals = [reached[:, self.desired.columns], achieved, np.roll(achieved, 1, 0), achieved[::-1]]
-        pairs = achieved.repeat(len(goals), 0), np.stack(goals, 1).reshape(-1, self.desired.size)
+        return achieved.repeat(TRIAL_GOALS, 0), np.stack(goals, 1).reshape(-1, self.desired.size)
+
+    def _try_functions(self, pairs: tuple[Array, Array]) -> None:
         functions = [function for function in (self.rewards, self.terminations) if function]
-        if not any(np.ptp(function(*pairs).reshape(-1, len(goals)), axis=1).any() for function in functions):
+        if not any(np.ptp(function(*pairs).reshape(-1, TRIAL_GOALS), axis=1).any() for function in functions):
             raise BadInput(
                 "compute_reward gave the same for every desired goal, so hindsight has nothing to learn from. "
                 "It must read its argument desired_goal, and not the goal that the env holds."
@@ -269,6 +295,19 @@ def _check_goals_are_kept(inner: Any, outer: Any, owner: Any) -> None:
                 f"{type(owner).__name__}. Leave the goals as they are, or give that wrapper a compute_reward of its "
                 "own. The setting normalize_observations is fine."
             )
+
+
+def _check_rewards_are_kept(env: Env, rewards: Array) -> None:
+    """Real steps seldom reach the goal, so they would not show a wrapper that changes only the reward for that."""
+    stack = all_layers(env)
+    for layer in stack[: stack.index(_owner(env, "compute_reward"))]:
+        if isinstance(layer, RewardWrapper):
+            changed = np.array([float(layer.reward(reward)) for reward in rewards])
+            if not _are_close(changed, rewards).all():
+                raise BadInput(
+                    f"{type(layer).__name__} changes rewards that hindsight gives for other goals. Give it a "
+                    "compute_reward of its own. The settings clip_rewards and scale_rewards are fine."
+                )
 
 
 def _is_same(inner: Any, outer: Any) -> bool:
