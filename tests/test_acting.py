@@ -96,3 +96,14 @@ def test_many_batch_sizes_do_not_pile_up_programs():
     for rows in range(2, 12):
         assert policy.act(np.ones((rows, 3)))[-1] == approx(expected, abs=1e-5)
     assert len(policy._inputs) <= 8
+
+
+def test_a_batch_is_refused_if_a_module_mixes_its_rows():
+    def batch_statistics(inputs, outputs):
+        normalization = torch.nn.BatchNorm1d(inputs, track_running_stats=False)
+        return torch.nn.Sequential(normalization, torch.nn.Linear(inputs, outputs))
+
+    policy = policy_for(module=batch_statistics)
+    policy.act(np.ones((3, 3)))  # equal rows can't show it
+    with pytest.raises(BadInput, match="mixes the rows"):
+        policy.act(np.eye(3))

@@ -128,6 +128,8 @@ def test_a_module_that_fixes_the_batch_size_is_run_row_by_row():
         (lambda values: values if values.max() < 1e6 else -values, {}, "into a Python value"),
         (lambda values: values + torch.randn_like(values), {}, "where act gives"),
         (lambda values: values + 0.03 * torch.jit.is_tracing(), GREEDY, "other numbers|where act gives"),
+        (lambda values: values - values.mean(0), {}, "mixes the rows"),
+        (lambda values: values.cumsum(0), GREEDY, "mixes the rows"),
         (lambda values: values.digamma(), {}, "digamma"),
     ],
 )
@@ -136,6 +138,25 @@ def test_what_would_act_otherwise_is_refused_and_an_earlier_file_stays(function,
     with pytest.raises(BadInput, match=message):
         applying(function, **changes).export("p.onnx")
     assert Path("p.onnx").read_text() == "earlier"
+
+
+class Centring(nn.Module):
+    """It learns a mean from all that it sees."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(3))
+
+    def forward(self, observations):
+        centred = observations - self.mean
+        self.mean += 1e-7 * centred.detach().mean(0)
+        return centred
+
+
+def test_a_module_keeps_nothing_of_the_made_up_observations():
+    policy = policy_for(encoder=Centring)
+    policy.export("p.onnx")
+    assert policy.actor.network.encoder.module.mean.tolist() == [0, 0, 0]
 
 
 def test_the_check_is_against_act(monkeypatch):

@@ -20,6 +20,7 @@ from benchsuite.envs.statistics import Statistics, install
 from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS
+from benchsuite.nn.independence import check_rows_are_independent, unchanged
 from benchsuite.nn.layers import Initializer
 from benchsuite.nn.memory import Memory, context_size
 from benchsuite.nn.modules import described, passed_back
@@ -74,6 +75,7 @@ class Policy(Stateful):
         self._device = device
         self._outer: OuterNormalization | None = None
         self._generator: np.random.Generator | None = None
+        self._may_mix_rows = bool(self._architecture.get("module") or self._architecture["encoder"]["module"])
         self.reset()
 
     @cached_property
@@ -107,11 +109,17 @@ class Policy(Stateful):
         rewards = reward_rows(reward, rows) if memory else NO_REWARDS
         if seed is not None and not sample:
             raise BadInput("A seed is for sampling. Also pass sample=True.")
+        if self._may_mix_rows and is_batch and (observations != observations[0]).any():
+            check_rows_are_independent(self.actor.network, self._as_seen(observations))
+            self._may_mix_rows = False
         noise = self.noise(self._draws(seed), rows) if sample else 0.0
         if rows not in self._inputs and len(self._inputs) >= MOST_PROGRAMS:
             del self._inputs, self._step
         actions = self._player.play(observations, rewards, noise)
         return actions if is_batch else actions[0]
+
+    def _as_seen(self, observations: Array) -> Tensor:
+        return self.normalizer(torch.from_numpy(observations).to(self._device))
 
     def _draws(self, seed: int | None) -> np.random.Generator:
         """Until there is a seed they follow NumPy's global generator, which a run seeds."""
@@ -216,7 +224,8 @@ class Policy(Stateful):
             return twin.act
 
         path = Path(path).expanduser()
-        export(module, new_actor, path)
+        with unchanged(self.actor):
+            export(module, new_actor, path)
         return path
 
     def as_data(self) -> dict[str, Any]:
