@@ -126,7 +126,9 @@ class Learner(Stateful):
         with training(*self._modules):
             result = mean_over(batch, self._gradient_and_loss, self._loss, self._context.setup.ranks)
         self._context.metrics.log(f"loss/{self._name}", result[-1])
-        self._totals.add_(torch.stack([result[-1], result.sum()]).cpu())
+        gradient, loss = result[:-1], result[-1]
+        size = gradient.dot(gradient) if self._settings.max_grad_norm else gradient.sum()  # clipping needs the former
+        self._totals.add_(torch.stack([loss, loss + size]).cpu())
         self.gradients.add_(1)
         return result
 

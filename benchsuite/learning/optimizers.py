@@ -2,12 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from torch import Tensor
 
 from benchsuite.compile.internals import fused_adam, fused_adamw
 from benchsuite.experiment.settings import Network
 from benchsuite.saving.state import Stateful
+
+
+@dataclass(frozen=True)
+class Part:
+    """One parameter, flat, with what its step needs."""
+
+    weights: Tensor
+    gradient: Tensor
+    place: slice  # of its moments
+    steps: Tensor
+    decay: float
+
+    def slope(self, excess: Tensor | None) -> Tensor:
+        """The gradient, clipped and with weight decay."""
+        gradient = self.gradient if excess is None else self.gradient / excess
+        return gradient + self.decay * self.weights if self.decay else gradient
 
 
 class Optimizer(Stateful, ABC):
@@ -22,19 +39,17 @@ class Optimizer(Stateful, ABC):
         self.steps = parameters[0].new_zeros(len(parameters), requires_grad=False)
 
     def step(self, gradient: Tensor, rate: Tensor) -> None:
-        """Clip the gradient, and move the parameters that are not frozen."""
+        """Clip the gradient, which it may change, and move the parameters that are not frozen."""
         limit = self._settings.max_grad_norm
-        if limit is not None:
-            norm = gradient.dot(gradient).sqrt()
-            gradient = gradient * (limit / (norm + 1e-6)).clamp(max=1)
+        excess = None if limit is None else ((gradient.dot(gradient).sqrt() + 1e-6) / limit).clamp(min=1)
         self.steps.add_(self.steps.new_tensor([parameter.requires_grad for parameter in self._parameters]))
         start = 0
-        for index, (parameter, size) in enumerate(zip(self._parameters, self._sizes)):
+        for parameter, size, steps in zip(self._parameters, self._sizes, self.steps):
             place = slice(start, start + size)
             start += size
             if parameter.requires_grad:
-                weights = parameter.detach().view(-1)
-                self.move(weights, gradient[place], rate, self.decay_of(parameter), place, self.steps[index])
+                part = Part(parameter.detach().view(-1), gradient[place], place, steps, self.decay_of(parameter))
+                self.move(part, rate, excess)
 
     def decay_of(self, parameter: Tensor) -> float:
         if parameter.ndim == 0:  # a temperature or a multiplier, which is no weight
@@ -45,17 +60,13 @@ class Optimizer(Stateful, ABC):
         return self.steps.new_zeros(sum(self._sizes))
 
     @abstractmethod
-    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
-        """One parameter, whose moments lie at `place`."""
-
-
-def _decayed(gradient: Tensor, weights: Tensor, decay: float) -> Tensor:
-    return gradient + decay * weights if decay else gradient
+    def move(self, part: Part, rate: Tensor, excess: Tensor | None) -> None:
+        """Clipping divides the gradient by `excess`."""
 
 
 class SGD(Optimizer):
-    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
-        weights -= rate * _decayed(gradient, weights, decay)
+    def move(self, part: Part, rate: Tensor, excess: Tensor | None) -> None:
+        part.weights.sub_(rate * part.slope(excess))
 
 
 class RMSprop(Optimizer):
@@ -63,10 +74,10 @@ class RMSprop(Optimizer):
         super().__init__(parameters, settings)
         self.square = self.new_moment()
 
-    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
-        gradient = _decayed(gradient, weights, decay)
-        square = self.square[place].lerp_(gradient * gradient, 0.01)
-        weights -= rate * gradient / (square.sqrt() + self._settings.epsilon)
+    def move(self, part: Part, rate: Tensor, excess: Tensor | None) -> None:
+        slope = part.slope(excess)
+        square = self.square[part.place].lerp_(slope * slope, 0.01)
+        part.weights.sub_(rate * slope / (square.sqrt() + self._settings.epsilon))
 
 
 class Adam(Optimizer):
@@ -79,11 +90,12 @@ class Adam(Optimizer):
         self.mean = self.new_moment()
         self.square = self.new_moment()
 
-    def move(self, weights: Tensor, gradient: Tensor, rate: Tensor, decay: float, place: slice, steps: Tensor) -> None:
+    def move(self, part: Part, rate: Tensor, excess: Tensor | None) -> None:
         first, second = self._settings.betas
         self.kernel(
-            [weights], [gradient], [self.mean[place]], [self.square[place]], [], [steps], lr=rate, beta1=first,
-            beta2=second, weight_decay=decay, eps=self._settings.epsilon, amsgrad=False, maximize=False,
+            [part.weights], [part.gradient], [self.mean[part.place]], [self.square[part.place]], [], [part.steps],
+            lr=rate, beta1=first, beta2=second, weight_decay=part.decay, eps=self._settings.epsilon, amsgrad=False,
+            maximize=False, grad_scale=excess,
         )  # fmt: skip
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from benchsuite.scheduling import report
+
 DIGEST = hashlib.sha256().digest_size
 
 
@@ -64,3 +66,4 @@ def _write(path: Path, content: bytes) -> None:
 
 def _tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+    report(note=message, steps=0)  # a worker's output goes to its run's log
