@@ -116,8 +116,12 @@ class Reporter(Callback):
 
 class Fetched(torch.nn.Linear):
     def __init__(self, space, hub_token):
-        assert hub_token == KEY
         super().__init__(space.shape[0], 4)
+        self.login = hub_token
+
+    def forward(self, observations):
+        assert self.login == KEY
+        return super().forward(observations)
 
 
 def test_checkpoints_and_policies_hold_no_secret_and_still_work():

@@ -69,8 +69,8 @@ class StandardEncoder(nn.Module):
 class UsersEncoder(UsersModule):
     """Hands the module a batch in the observation's own structure, with images scaled to 0 to 1."""
 
-    def __init__(self, layout: ObservationLayout, module: nn.Module) -> None:
-        super().__init__(module, "encoder.module")
+    def __init__(self, layout: ObservationLayout, module: nn.Module, settings: Mapping[str, Any]) -> None:
+        super().__init__(module, "encoder.module", settings)
         self.layout = layout
         if has_spectral_norm(module):
             raise BadInput(
@@ -94,9 +94,8 @@ def make_encoder(
     """The encoder, and how many features it gives."""
     encoder: nn.Module = nn.Identity()
     if settings["module"] is not None:
-        encoder = UsersEncoder(
-            layout, initializer.seeded(lambda: settings["module"](layout.space, **settings["kwargs"]))
-        )
+        module = initializer.seeded(lambda: settings["module"](layout.space, **settings["kwargs"]))
+        encoder = UsersEncoder(layout, module, settings)
     elif any(leaf.is_image for leaf in layout.leaves):
         encoder = StandardEncoder(layout, settings["features"], initializer)
     sample = torch.from_numpy(layout.zeros(2))

@@ -10,33 +10,39 @@ from benchsuite.envs.naming import callable_name
 from benchsuite.errors import BadInput
 from benchsuite.nn.extras import Extras
 from benchsuite.runs import archive
-from benchsuite.runs.secrets import HIDDEN, redacted, secrets_in
+from benchsuite.runs.secrets import HIDDEN, conceal, environment_secrets, redacted, reveal, secrets_in
 
 
 class UsersModule(nn.Module):
-    """It saves what the module holds beyond its `state_dict`."""
+    """It saves what the module holds beyond its `state_dict`, but for the secrets that it has from its start."""
 
-    not_saved = ("extras",)
+    not_saved = ("extras", "secrets")
 
-    def __init__(self, module: nn.Module, setting: str) -> None:
+    def __init__(self, module: nn.Module, setting: str, made_from: Mapping[str, Any]) -> None:
+        """`made_from` are the settings with its `module` and `kwargs`."""
         super().__init__()
         if not isinstance(module, nn.Module):
             raise BadInput(f"{setting} must make a torch.nn.Module, but it made {module!r}.")
         self.module = module.eval()
+        self._given_secrets = secrets_in([made_from["kwargs"], getattr(made_from["module"], "keywords", {})])
 
     @cached_property
     def extras(self) -> Extras:
         return Extras.of(self.module)
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        return self._given_secrets | environment_secrets() | secrets_in(self.extras.capture(for_any_start=True))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "extras"}  # it knows ids
 
     def get_extra_state(self) -> dict[str, Any]:
         """Such as random features in a plain attribute, which a policy that is loaded would draw anew."""
-        return self.extras.capture(for_any_start=True)
+        return dict(conceal(self.extras.capture(for_any_start=True), self.secrets))
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.extras.restore(state)
+        self.extras.restore(reveal(state, self.secrets))
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = self.module(inputs)

@@ -158,7 +158,8 @@ def _hidden_layers(architecture: Mapping[str, Any], inputs: int, initializer: In
 
 def _users_head(blueprint: Blueprint, inputs: int, outputs: int) -> UsersModule:
     make, kwargs = blueprint.architecture["module"], blueprint.architecture["kwargs"]
-    head = UsersModule(blueprint.initializer.seeded(lambda: make(inputs, outputs, **kwargs)), "A network's module")
+    module = blueprint.initializer.seeded(lambda: make(inputs, outputs, **kwargs))
+    head = UsersModule(module, "A network's module", blueprint.architecture)
     sample = blueprint.initializer.seeded(lambda: head(torch.zeros(2, inputs)))  # lazy layers get their weights here
     if not isinstance(sample, Tensor) or sample.shape != (2, outputs):
         found = f"the shape {tuple(sample.shape)}" if isinstance(sample, Tensor) else f"a {type(sample).__name__}"
