@@ -297,3 +297,30 @@ def test_a_wrapper_that_makes_actions_illegal_is_refused(wrapper, by):
 
 def test_a_wrapper_may_change_actions_along_with_their_mask():
     assert len(record(fit("ppo", wrappers=[MirroredWithMask], total_steps=64))) == 1
+
+
+class Lives(gymnasium.Wrapper):
+    """Each life takes one step, after one in its reset."""
+
+    def reset(self, **options):
+        _, info = self.env.reset(**options)
+        observation, *_, info = self.env.step(2 + info["action_mask"].argmax())
+        return observation, info
+
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, True, truncated, info
+
+
+class EndlessDoors(Doors):
+    def draw(self, terminated=False):
+        return super().draw()
+
+    def step(self, action):
+        observation, reward, _, _, info = super().step(action)
+        return observation, reward, False, False, info
+
+
+def test_evaluation_obeys_the_mask_after_a_wrapper_starts_anew():
+    run = fit("ppo", env=EndlessDoors, wrappers=[Lives], max_episode_steps=21, total_steps=64)
+    assert float(record(run)[-1]["eval/return"]) > 0

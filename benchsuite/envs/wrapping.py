@@ -170,7 +170,8 @@ class Wrapped(gymnasium.Wrapper[Any, Any, Any, Any]):
         if not self.plays_whole_episodes:
             return observation, reward, terminated, truncated, info
         if ends_early:
-            observation, _ = self.env.reset()  # the wrappers start anew, and the task goes on
+            observation, restarted = self.env.reset()  # the wrappers start anew, and the task goes on
+            info = info | restarted  # their reset may have taken steps, which change an action mask
         return observation, reward, meter.terminated, meter.truncated, info
 
 
