@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/python benchmarks/demo.py
 
 test: .venv/installed-for-tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not alone"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not alone"
 	$(BIN)/pytest -m alone
 
 lint: .venv/installed-for-tests
