@@ -32,6 +32,25 @@ def test_the_top_scorer_is_named_with_a_caution_when_it_lost_a_run():
     assert "Of those that lost none, random leads, with 20.9 (n=3)" in text
 
 
+def test_a_leader_that_lost_a_run_gets_the_caution_when_its_rivals_did_too():
+    text = report_text(Results(scored("a", [9.0, 8.0, None]) + scored("b", [1.0, 2.0, None])))
+    assert "a leads, with 8.5 (n=2, 1 failed). Lost runs may have been bad ones" in text
+
+
+def test_close_scores_in_a_verdict_look_different():
+    text = report_text(Results(scored("a", [11_238.8, None]) + scored("b", [11_238.6])))
+    assert "a has the top score, 11,238.8 (" in text and "b leads, with 11,238.6 (" in text
+
+
+def test_a_variant_that_reached_the_threshold_more_often_is_not_said_to_have_the_top_score():
+    runs = scored("sure", [1, 1, None]) + scored("quick", [1, 1])
+    for run, first in zip(runs, (9, 9, 9, 1, 99)):
+        run.curve = {"steps": np.arange(1.0, 11), "train/return": 1.0 * (np.arange(1, 11) >= first)}
+    text = report_text(Results(runs).rescore("steps_to", threshold=1))
+    assert "sure ranks first, with 9 (" in text and "quick leads, with 5.5 (" in text
+    assert "rank by the share of their runs that reached the threshold" in text
+
+
 def test_a_variant_without_a_score_is_no_runner_up():
     text = report_text(Results(scored("a", [1.0, 2.0]) + scored("b", [None, None])))
     assert "a scores 1.5 (n=2). No other variant has a score." in text
@@ -154,7 +173,25 @@ def test_watching_waits_for_runs_writes_only_changes_and_leaves_a_page_that_rest
         "Wrote live.html. 1 run: 1 done.",
         "Wrote live.html. 2 runs: 1 done, 1 queued. 75% done, time left unknown.",
     ]
-    assert seen == [False, False, True, True, True] and 'data-reload-every=""' in page.read_text()
+    assert seen == [True] * 5 and 'data-reload-every=""' in page.read_text()
+
+
+def test_a_watched_page_says_while_it_is_stale(monkeypatch):
+    page, stale = Path("live.html"), []
+    write_run("runs")
+    moves = [("runs", "moved"), ("moved", "runs")]
+
+    def sleep(seconds):
+        stale.append("The last update failed: runs does not exist." in page.read_text())
+        assert "1 run: 1 done" in page.read_text()
+        if not moves:
+            raise KeyboardInterrupt
+        Path.rename(*map(Path, moves.pop(0)))
+
+    monkeypatch.setattr(watching.time, "sleep", sleep)
+    with pytest.raises(KeyboardInterrupt):
+        watching.watch(lambda: load_results("runs"), page, 5, print)
+    assert stale == [False, True, False]
 
 
 @pytest.mark.parametrize("options", ["--every 5", "--watch --every 0", "--watch --every nan", "--watch -o page.txt"])

@@ -33,7 +33,8 @@ PIXEL = """const figure = [...allFigures].find(figure => figure.node === all("#c
     return [left + figure.scale.x(args[0]), top + figure.scale.y(args[1])]"""
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+# A group stays on one worker, so each browser starts once.
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in PROGRAMS])
 def opened_browser(request):
     if not is_installed(request.param):
         pytest.skip(f"needs {PROGRAMS[request.param]}")
@@ -106,7 +107,7 @@ def is_on_screen(browser, selector, width, height=900):
 def test_many_variants_have_the_best_first_numbers_in_view_and_no_colour_twice(browser, grid):
     browser.open(grid[1])
     assert browser.text(".verdict .name") == BEST
-    assert rows(browser, "scores")[0][:2] == ["256\xa0· 0.003\xa0· 0.3\xa0· 0.99", "471"]
+    assert rows(browser, "scores")[0][:2] == ["256\xa0· 0.003\xa0· 0.3\xa0· 0.99", "471.0"]
     assert browser.run("return all('.scroll').every(box => box.scrollWidth <= box.clientWidth)")
     colors = browser.run("return all('#variant-list .swatch').map(node => node.style.background)")
     assert len(set(colors[:11])) == 11 and set(colors[10:]) == {colors[10]}
@@ -141,7 +142,7 @@ def test_one_filter_and_choice_rule_the_page_are_kept_in_the_address_and_change_
 
     browser.open(page, address)
     assert browser.text("#chosen-count") == "5 of 48 variants" and "hidden_size=64" in browser.text("#selection")
-    assert rows(browser, "scores")[0][:2] == ["clip_ratio=0.3, gamma=0.9", "221"]
+    assert rows(browser, "scores")[0][:2] == ["clip_ratio=0.3, gamma=0.9", "221.0"]
     assert len(browser.run(SERIES, "#curves figure", "mean")) == 5 and "of 15 rows" in browser.text("#runs .table")
     assert "Of the 5 in view" in browser.text(".among")
 
@@ -188,7 +189,7 @@ def test_curves_are_those_of_the_figures_for_any_metric_axis_and_smoothing_and_s
 
 def test_the_readout_is_exact_thinning_keeps_a_collapse_and_runs_that_dont_count_are_named(browser, troubled):
     browser.open(troubled)
-    assert [row[1] for row in rows(browser, "scores")] == ["11,237.5", "11,237.3", ""]
+    assert [row[1] for row in rows(browser, "scores")] == ["11,237.5", "11,237.2", ""]
     steady = points(browser.run(SERIES, "#curves figure", "mean")[-1])
     assert len(steady) <= 5000 and steady[:, 1].min() == 0
 
@@ -197,7 +198,7 @@ def test_the_readout_is_exact_thinning_keeps_a_collapse_and_runs_that_dont_count
     values = [row.partition(" at ")[0] for row in readout(browser)]
     assert values == [
         "steady 11,237.5 [11,237.5, 11,237.5]",
-        "close 11,237.3 [11,237.3, 11,237.3]",
+        "close 11,237.2 [11,237.2, 11,237.2]",
         "broken not counted n=0, 2 failed",
     ]
     browser.point(browser.run(PIXEL, 1_200_000, 5000))
@@ -211,6 +212,37 @@ def test_the_readout_is_exact_thinning_keeps_a_collapse_and_runs_that_dont_count
         "Env-v0, close, seed 7, logged up to 500 steps",
         "Env-v0, close, seed 8, logged up to 900 steps",
     ]
+
+
+def test_each_env_gets_the_digits_it_needs_and_a_search_for_a_number_finds_no_other(browser):
+    means = {"Ant": (3100, 2800), "Fetch": (0.94, 0.86), "Humanoid": (5100, 4800)}
+    runs = []
+    for env, (place, gamma), seed in product(means, enumerate((0.9, 0.99)), (1, 10, 11)):
+        score = means[env][place] + {1: -0.01, 10: 0, 11: 0.01}[seed]
+        runs.append(make_run("ppo", seed, score, np.ones(2), {"gamma": gamma}, env=env))
+    browser.open(Results(runs).report(), "find=seed=1 gamma=9e-1&set.absent=1")
+    shown = rows(browser, "scores")
+    assert shown[0][2:5] == ["3,100.00", "3,099.98", "3,100.02"]  # 4.303 * 0.01 / sqrt(3) to either side
+    assert [row[2] for row in shown[2:4]] == ["0.9400", "0.8600"]
+    assert "Fetch & 0.8600 & 0.8352 & 0.8848" in browser.download("#scores button", "LaTeX", ".tex").decode()
+    assert "worse & gamma=0.9 &" in browser.download("#comparisons button", "LaTeX", ".tex").decode()
+    assert [row[:3] for row in rows(browser, "runs")] == [["gamma=0.9", env, "1"] for env in means]
+    assert "no filter on absent" in browser.text("#selection")
+
+
+def test_what_a_score_or_a_curve_hides_is_said(browser):
+    curves = [("a", [0, 1, 9], "done"), ("a", [0, 3, 3], "done"), ("b", [0, 9, np.inf], "failed")]
+    runs = [make_run(alg, seed, 1, np.array(own, float), status=state) for seed, (alg, own, state) in enumerate(curves)]
+    browser.open(Results(runs).rescore("steps_to", threshold=5).report())
+    assert [row[6:] for row in rows(browser, "runs")] == [[], ["never reached it"], ["not counted"]]
+    assert "1 of 2 never reached it" in browser.download("#scores .tools button", "SVG", ".svg").decode()
+    assert "Some runs logged infinite values" in browser.text("#curves > .caption")
+
+    band = points(browser.run(SERIES, "#curves figure", "band")[0])[:, 1]
+    assert (band.min(), band.max()) == (0, 9)
+    browser.reach("#curves .plot")
+    browser.point(browser.run(PIXEL, 200, 2))
+    assert "a 2 [-10.7062, 14.7062]" in readout(browser)  # t is 12.7062 for two seeds, whose standard error is 1
 
 
 def test_runs_sort_filter_and_open(browser, grid):

@@ -4,6 +4,7 @@ import json
 import math
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +37,7 @@ def variants(groups: list[Group], results: RunSet) -> list[dict[str, Any]]:
             "seeds": list(map(plain, group.scores)),
             "count": group.count_text(),
             "lost": group.lost,
+            "hasShortfalls": bool(group.shortfalls()),
             "runs": len(group.runs),
             "settings": [(key, short(value)) for key, value in _shared_settings(group, keys).items()],
         }
@@ -68,12 +70,14 @@ def run_list(groups: list[Group]) -> dict[str, Any]:
     """A column per fact. Seeds share their settings, which are listed once."""
     runs = [run for group in groups for run in group.runs]
     counted = {run for group in groups for run in group.counted}
+    notes = [note for group in groups for note in _score_notes(group)]
     settings = {id(run.settings): run.settings for run in runs}
     places = {key: place for place, key in enumerate(settings)}
     columns = {
         "seed": [plain(run.seed) for run in runs],
         "status": [standing(run) if run in counted else "unmatched" for run in runs],
         "score": [plain(run.score) for run in runs],
+        "note": notes,
         "steps": [plain(steps_of(run)) for run in runs],
         "seconds": [plain(last_logged(run, "wall_time")) for run in runs],
         "folder": [run.path for run in runs],
@@ -83,6 +87,16 @@ def run_list(groups: list[Group]) -> dict[str, Any]:
     }
     texts = [[(key, _in_full(value)) for key, value in sorted(own.items())] for own in settings.values()]
     return {"runs": columns, "runSettings": texts}
+
+
+def _score_notes(group: Group) -> Iterator[str]:
+    """For each run, why its score is not what it seems."""
+    scored = set(group.scored)
+    for run in group.runs:
+        if run not in scored:
+            yield "" if math.isnan(run.score) else "not counted"
+        else:
+            yield "never reached it" if group.measure.is_duration and not run.details["reached"] else ""
 
 
 def _in_full(value: Any) -> str:

@@ -90,8 +90,8 @@ class Report:
     def progress_text(self) -> str:
         return describe_progress(self.progress) if self.progress else ""
 
-    def write(self, path: Path, reload_every: float | None = None) -> None:
-        """With `reload_every`, in seconds, the page keeps loading its file again."""
+    def write(self, path: Path, reload_every: float | None = None, waiting: str | None = None) -> None:
+        """With `reload_every`, in seconds, the page keeps loading its file again. `waiting` is why it is stale."""
         scripts = [_read("echarts/echarts.common.min.js"), *(_read(f"page/{name}.js") for name in SCRIPTS.split())]
         template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_read("page/page.html"))
         origin = self.results.origin
@@ -101,6 +101,7 @@ class Report:
             origin=origin,
             provenance=content.provenance(self.results.records),
             reload_every=reload_every,
+            waiting=waiting,
             style=_read("page/style.css"),
             scripts=scripts,
             digests=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],

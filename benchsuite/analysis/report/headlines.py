@@ -13,11 +13,12 @@ from benchsuite.analysis.groups import Group, by_task, leaders
 from benchsuite.analysis.report.ranking import against
 from benchsuite.analysis.run_set import RunSet
 from benchsuite.analysis.statistics import improvement_interval
-from benchsuite.analysis.tables import cell_text
 from benchsuite.analysis.verdicts import TOO_FEW_SEEDS, UNCLEAR, as_indices
 
+MOST_DIGITS = 7
 MOST_NAMED = 3
 MOST_SEEDS = 1000
+LOST_RUNS = "Lost runs may have been bad ones, so it is not called better."
 OPTIMISTIC = "The best score of a grid is optimistic."
 
 
@@ -37,17 +38,23 @@ def on_one_env(groups: list[Group], results: RunSet) -> str:
         return "No run has finished with a score yet."
     best, *tied = leaders(groups)
     sentences: list[str] = []
+    close = [*groups[:2], best]
+    ranks_by_reaching = len({group.share_never_reached for group in groups if group.scored}) > 1
     if top is not best:
-        sentences.append(_say("{} has the top score, {}.", _name(top.label), _score(top)))
-        sentences.append("Lost runs may have been bad ones, so it is not called better. Of those that lost none,")
+        standing = "ranks first, with" if ranks_by_reaching else "has the top score,"
+        sentences.append(_say("{} {} {}.", _name(top.label), standing, _score(top, close)))
+        sentences.append(f"{LOST_RUNS} Of those that lost none,")
     others = [group for group in groups if group is not best]
     if any(group.scored for group in others):
-        sentences.append(_standing(best, tied))
+        sentences.append(_standing(best, tied, _score(best, close)))
+        sentences.append(LOST_RUNS if best.lost else "")
         sentences.append(_findings(against(results.judge, best, others)))
         sentences.append(_advice(top, groups[1], results))
     else:
-        sentences.append(_say("{} scores {}.", _name(top.label), _score(top)))
+        sentences.append(_say("{} scores {}.", _name(top.label), _score(top, close)))
         sentences.append("No other variant has a score." if others else "There is nothing to compare it with.")
+    if ranks_by_reaching:
+        sentences.append("Variants rank by the share of their runs that reached the threshold, and then by score.")
     if unequal_budgets(groups):
         sentences.append("The variants trained for unequal steps.")
     if mixed_code(groups):
@@ -57,15 +64,26 @@ def on_one_env(groups: list[Group], results: RunSet) -> str:
     return Markup(" ").join(filter(None, sentences))
 
 
-def _score(group: Group) -> str:
-    return f"{cell_text(group.mean)} ({group.count_text()})"
+def _score(group: Group, close: list[Group]) -> str:
+    """With enough digits to tell it from those of `close`."""
+
+    def count(digits: int) -> int:
+        return len({_number(other.mean, digits) for other in close if other.scored})
+
+    digits = next(digits for digits in range(4, MOST_DIGITS + 1) if count(digits) >= count(MOST_DIGITS))
+    return f"{_number(group.mean, digits)} ({group.count_text()})"
 
 
-def _standing(best: Group, tied: list[Group]) -> str:
+def _number(value: float, digits: int) -> str:
+    """As the page's tables have it: never fewer digits than come before the point."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:z,.{digits}g}"
+
+
+def _standing(best: Group, tied: list[Group], score: str) -> str:
     if not tied:
-        return _say("{} leads, with {}.", _name(best.label), _score(best))
+        return _say("{} leads, with {}.", _name(best.label), score)
     others = _name(tied[0].label) if len(tied) == 1 else f"{len(tied)} others"
-    return _say("{} ties with {}, at {}.", _name(best.label), others, _score(best))
+    return _say("{} ties with {}, at {}.", _name(best.label), others, score)
 
 
 def _findings(pairs: pd.DataFrame) -> str:

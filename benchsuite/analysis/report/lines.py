@@ -18,7 +18,7 @@ from benchsuite.analysis.curves import (
 )
 from benchsuite.analysis.groups import Group, by_task
 from benchsuite.analysis.measures import RETURNS
-from benchsuite.analysis.report.packing import pack
+from benchsuite.analysis.report.packing import pack, plain
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.statistics import Array
 from benchsuite.analysis.thinning import extremes
@@ -66,10 +66,17 @@ class Lines:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "metrics": [{"name": name, "title": AXIS_NAMES.get(name, name)} for name in self.metrics],
+            "metrics": [
+                {"name": name, "title": AXIS_NAMES.get(name, name), "infinite": self._infinite(name)}
+                for name in self.metrics
+            ],
             "axes": {"steps": AXIS_NAMES[self.x]} | ({"time": AXIS_NAMES["wall_time"]} if self.has_time else {}),
             "smoothings": len(self.smoothings),
         }
+
+    def _infinite(self, metric: str) -> list[int]:
+        """The places of the runs that logged an infinity, which no line can show."""
+        return [place for place, run in enumerate(self.runs) if np.isinf((run.curve or {}).get(metric, 0)).any()]
 
     def blocks(self) -> Iterator[tuple[str, str]]:
         """Each block's name and packed content."""
@@ -112,16 +119,16 @@ class Lines:
             for name, array in _thinned(lines, names, limits).items():
                 is_exact = f"{part}.{name}" in ("runs.steps", "steps.x") or array.dtype != float
                 arrays[f"{part}.{name}"] = array if is_exact else _single(array)
-        return pack({"window": window}, arrays)
+        ranges = [(task, *map(plain, _value_range(members, logs))) for task, members in by_task(self.groups).items()]
+        return pack({"window": window, "ranges": ranges}, arrays)
 
     def _means(self, logs: dict[Run, Logged], grids: dict[str, list[Array]], axis: str) -> list[Any]:
-        """For each group: where its mean is known, the edges of its band, and the mean."""
-        limits = {task: _value_range(members, logs) for task, members in by_task(self.groups).items()}
+        """For each group: where its mean is known, the ends of its interval, and the mean. The page cuts the band."""
         means = []
         for group, grid in zip(self.groups, grids[axis]):
             lines = {run: (getattr(logs[run], axis), logs[run].values) for run in _averaged(group, logs)}
             curve = MeanCurve(grid, seeds_at(grid, group, lines), [], []) if len(grid) else None
-            means.append((grid, *curve.band("interval", limits[group.task]), curve.mean) if curve else (grid,) * 4)
+            means.append((grid, *curve.band("interval", (-np.inf, np.inf)), curve.mean) if curve else (grid,) * 4)
         return means
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +31,15 @@ def watch(load: Callable[[], RunSet], path: Path, every: float, say: Callable[[s
                     say(f"Wrote {path}. {'. '.join(filter(None, [report.tally, report.progress_text]))}.")
             except (BadInput, OSError) as error:  # the sweep may not have begun, or may be moving files
                 if str(error) != said:
-                    said = str(error)
+                    said, shown = str(error), None
                     say(f"Waiting: {said}")
+                    report = report or Report(RunSet([]))
+                    with suppress(OSError):  # which may be the very error that it would tell of
+                        report.write(path, every, waiting=said)
             time.sleep(_pause(began, every))
     finally:
         if report:
-            report.write(path)
+            report.write(path, waiting=said)
 
 
 def _pause(began: float, every: float) -> float:

@@ -79,7 +79,12 @@ function listVariants() {
   const byLabel = Map.groupBy(view.passing, group => group.label);
   const isOneEnv = unique(view.passing.map(group => group.env)).length === 1;
   const isChosen = chosenTest();
-  list.replaceChildren(...labels.map(label => variantItem(byLabel.get(label), isChosen(label), isOneEnv)));
+  const digits = tellingApart(
+    view.passing.slice(0, FEW_BEST).map(group => group.score),
+    4,
+  );
+  const scoreText = label => (isOneEnv ? significant(byLabel.get(label)[0].score, digits) : "");
+  list.replaceChildren(...labels.map(label => variantItem(byLabel.get(label), isChosen(label), scoreText(label))));
   if (labels.length < view.listed.length) {
     list.append(
       element(
@@ -92,13 +97,13 @@ function listVariants() {
   list.querySelectorAll("input")[focus]?.focus({ preventScroll: true });
 }
 
-function variantItem(groups, checked, withScore) {
-  const { label, score } = groups[0];
+function variantItem(groups, checked, score) {
+  const { label } = groups[0];
   const box = element("input", { type: "checkbox", checked, onchange: () => setChosen([label], box.checked) });
   const name = element("label", { title: label }, box, swatch(checked ? colorOf(label) : "transparent"), nameOf(label));
   const lost = groups.reduce((sum, group) => sum + group.lost, 0);
   const caution = lost ? element("span", { className: "score caution" }, `${lost} lost`) : null;
-  const shownScore = withScore ? element("span", { className: "score" }, significant(score)) : null;
+  const shownScore = score ? element("span", { className: "score" }, score) : null;
   return highlights(element("li", {}, name, caution, shownScore), label);
 }
 
@@ -116,6 +121,8 @@ function describeSelection() {
 function filterText(key) {
   if (key === "search") return `“${choice(key)}” in their label`;
   const [, kind, name] = key.match(/^(?:(set|min|max)\.)?([^]*)$/);
+  if (kind && !sweep.settingValues.some(([key]) => key === name))
+    return `no filter on ${name}, which does not vary here`;
   const sign = { min: " ≥ ", max: " ≤ " }[kind] ?? "=";
   return `${name}${sign}${chosen(key).join(" or ")}`;
 }

@@ -23,6 +23,7 @@ function setUpComparisons() {
     const against = column("Against", "text", pair => nameOf(pair.b.label), {
       saved: pair => pair.b.label,
       savedOnly: rivals.length === 1,
+      inLatex: true,
     });
     table.show(
       [variantColumn(pair => pair.a.label), envColumn(pair => pair.a.env), ...verdictColumns(against)],

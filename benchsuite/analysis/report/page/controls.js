@@ -64,5 +64,14 @@ function searchFor(key) {
     .toLowerCase()
     .split(/[\s,]+/)
     .filter(Boolean);
-  return text => words.every(word => text().toLowerCase().includes(word));
+  const tests = words.map(wordTest);
+  return text => tests.every(test => test(text().toLowerCase()));
+}
+
+// `gamma=0.9` finds that number however it is written, and not 0.99. Any other word may be part of a longer one.
+function wordTest(word) {
+  const [, name, value] = word.match(/^([\w.]+)=(.+)$/) ?? [];
+  if (!name || !isNumeric([value])) return text => text.includes(word);
+  const pattern = new RegExp(`(?<!\\w)${name.replaceAll(".", "\\.")}=([^\\s,)]+)`, "g");
+  return text => [...text.matchAll(pattern)].some(([, found]) => Number(found) === Number(value));
 }

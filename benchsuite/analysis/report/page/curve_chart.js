@@ -2,7 +2,7 @@
 
 const GAP = [NaN, NaN];
 
-// A `panel` has the `curves` of its groups, `xName`, `yName`, `isLog`, `hasBands`, `zoom` and `isAlone`.
+// A `panel` has the `curves` of its groups, `xName`, `yName`, `isLog`, `hasBands`, the runs' `range`, `zoom` and `isAlone`.
 function curveLayout(panel, width) {
   const height = clamp(Math.round(width * 0.62), 270, panel.isAlone ? 400 : 300);
   const [left, right, bottom, top] = panel.zoom;
@@ -20,13 +20,14 @@ function curveLayout(panel, width) {
   };
 }
 
-function curveSeries({ curves, isLog, hasBands }) {
+function curveSeries({ curves, isLog, hasBands, range }) {
   const series = [];
   for (const [color, own] of Map.groupBy(curves.toReversed(), curve => colorOf(curve.group.label))) {
     const isNamed = color !== GREY;
     const z = isNamed ? 4 : 1;
     const lines = name => own.flatMap(curve => curve[name]).map(line => pointsOf(line, isLog));
-    if (isNamed && hasBands) series.push(bandSeries(own[0].mean, color, isLog, Math.min(0.18, 0.5 / colors.size)));
+    if (isNamed && hasBands)
+      series.push(bandSeries(cutTo(range, own[0].mean), color, isLog, Math.min(0.18, 0.5 / colors.size)));
     series.push(...joined("seeds", lines("seeds"), z, { color, width: 0.8, opacity: 0.5 }));
     series.push(...joined("rest", lines("rest"), z, { color, width: isNamed ? 1.3 : 0.8, type: [2, 3] }));
     series.push(...joined("mean", lines("mean"), z + 1, { color, width: isNamed ? 2 : 0.8 }));
@@ -48,6 +49,12 @@ function joined(name, lines, z, lineStyle) {
       itemStyle: { color: lineStyle.color },
     },
   ];
+}
+
+// Only what is drawn. The readout gives the whole interval.
+function cutTo([least, most], mean) {
+  const cut = values => values.map(value => clamp(value, least, most));
+  return { ...mean, low: cut(mean.low), high: cut(mean.high) };
 }
 
 // A closed outline, along the upper edge and back along the lower.

@@ -52,7 +52,9 @@ async function curvePanels(axis, level, bands) {
       const zoom = zoomOf(zoomKey);
       const xName = sweep.axes[axis];
       const xUnit = axis === "time" ? "s" : xName === "Epoch" ? "epochs" : "steps";
-      const style = { hasSeeds, hasBands, isLog: choices.has("log"), window: block.window };
+      const [, ...range] = block.ranges.find(([task]) => task === env);
+      const hasInfinite = metric.infinite.some(index => groups.includes(sweep.runs[index].group));
+      const style = { hasSeeds, hasBands, range, hasInfinite, isLog: choices.has("log"), window: block.window };
       panels.push({ env, zoomKey, zoom, curves: zoomed(curves, zoom), xName, xUnit, yName: metric.title, ...style });
     }
   }
@@ -102,6 +104,7 @@ function curveCaption(panels) {
   sentences.push(windows[0] > 1 ? `Moving average of ${span} rows.` : "No smoothing.");
   if (allLines(curves).some(line => line.isThinned))
     sentences.push("Long curves are thinned, and keep their highs and lows.");
+  if (panels.some(panel => panel.hasInfinite)) sentences.push("Some runs logged infinite values, which are left out.");
   if (isLog) sentences.push("Values that are not above 0 are left out.");
   return sentences.join(" ");
 }

@@ -1,4 +1,4 @@
-// Reads the blocks of lines.py. A line has `x` and `y`, and a mean also has the `low` and `high` of its band.
+// Reads the blocks of lines.py. A line has `x` and `y`, and a mean also has the `low` and `high` of its interval.
 
 const IN_MEAN = ["done", "unscored"];
 

@@ -35,7 +35,7 @@ function valueAxis(name, length, more = {}) {
     nameGap: 28,
     name: wrapped(name, length).join("\n"),
     nameLocation: "middle",
-    nameTextStyle: TEXT,
+    nameTextStyle: { ...TEXT, lineHeight: LINE_HEIGHT },
     splitNumber: clamp(Math.round(length / 85), 3, 8),
     axisLine: { show: false, onZero: false },
     axisTick: { show: false },

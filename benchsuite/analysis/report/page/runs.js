@@ -46,6 +46,7 @@ function runColumns() {
     column("Status", "word", "status", { className: run => run.status }),
     column("Steps", "number", "steps", { format: whole }),
     column("Seconds", "number", "seconds", { format: value => significant(value, 3) }),
+    column("Note", "word", "note"),
     column("Folder", "text", "folder", { savedOnly: true }),
   ];
 }

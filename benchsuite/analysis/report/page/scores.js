@@ -60,7 +60,7 @@ function seedDots(group) {
 }
 
 function scoreLayout(groups, dots, title, width) {
-  const names = groups.map(group => nameOf(group.label) + (group.lost || !group.n ? ` (${group.count})` : ""));
+  const names = groups.map(group => nameOf(group.label) + (group.hasShortfalls || !group.n ? ` (${group.count})` : ""));
   const rows = rowAxis(names, width * 0.45);
   const bars = groups.map((group, row) => ({
     type: "line",
@@ -91,7 +91,7 @@ function scoreLayout(groups, dots, title, width) {
 
 function setUpAcrossEnvs() {
   const table = new Table("across-envs");
-  const scale = `Normalised by ${sweep.across[0].normalized_by}. Intervals: 95% stratified bootstrap, widened for few seeds.`;
+  const scale = `Normalised by ${sweep.across[0].normalized_by}. A lost run counts as 0, or as its env's worst run if that is lower. Intervals: 95% stratified bootstrap, widened for few seeds.`;
   const part = element(
     "div",
     {},

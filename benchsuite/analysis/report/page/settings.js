@@ -9,7 +9,8 @@ function setUpSettings() {
   if (section.hidden) return;
   const figures = new Figures("small");
   const table = new Table("effects");
-  const method = `Each value against the lowest, where all other settings are equal, over all of the report's variants. ${CORRECTED}`;
+  const method =
+    "Each value against the lowest, where all other settings are equal, over all of the report's variants. Tests and their 95% intervals are corrected for all pairs of values and for the number of settings.";
   const effects = element("div", {}, element("h3", {}, "Effects"), caption(method), table.node);
   const words =
     "Bars: the share of the variance among the scores that a setting alone explains, over all of the report's variants. Dots: the variants in view.";

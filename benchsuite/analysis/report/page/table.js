@@ -1,6 +1,7 @@
 // A table that sorts, shows its first rows, and saves or prints them all.
 // A column has a `title`, a `kind` (number, word, text or note) and a `value` for a row.
-// It may have a `hint` under its title, a `format`, a `className` or a `color` for a row, and be `savedOnly`.
+// It may have a `hint` under its title, a `format`, a `className` or a `color` for a row, and be `savedOnly`:
+// in the CSV file, and with `inLatex` in that too.
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
@@ -54,7 +55,7 @@ class Table {
     this.node.hidden = !this.rows.length;
     const rows = this.order.column ? this.sorted().slice(0, limit) : firstOfEach(this.parts, limit);
     const columns = this.columns.filter(column => !column.savedOnly);
-    const formats = formatsOf(columns, rows);
+    const formats = this.formatsOf(columns, rows);
     const body = element("tbody");
     for (const row of rows) body.append(...this.linesOf(row, columns, formats));
     const head = element("thead", {}, element("tr", {}, ...columns.map(column => this.headerOf(column))));
@@ -62,6 +63,13 @@ class Table {
     this.box.replaceChildren(element("table", {}, head, body));
     this.box.querySelectorAll("button")[focus]?.focus({ preventScroll: true });
     this.drawFooter(rows.length);
+  }
+
+  // From a row to its columns' formats. Each env has its own, since one's scores may be thousands and another's below 1.
+  formatsOf(columns, rows) {
+    const envOf = this.columns.find(column => column.isEnv)?.value ?? (() => null);
+    const formats = new Map([...Map.groupBy(rows, envOf)].map(([env, own]) => [env, columnFormats(columns, own)]));
+    return row => formats.get(envOf(row));
   }
 
   headerOf(column) {
@@ -85,7 +93,7 @@ class Table {
         "td",
         { className },
         column.color ? swatch(column.color(row)) : null,
-        formats[index](column.value(row)),
+        formats(row)[index](column.value(row)),
       );
     });
     const line = element("tr", {}, ...cells);
@@ -124,9 +132,9 @@ class Table {
   }
 
   saveLatex() {
-    const columns = this.columns.filter(column => !column.savedOnly);
-    const formats = formatsOf(columns, this.rows);
-    const rows = this.sorted().map(row => columns.map((column, index) => formats[index](column.value(row))));
+    const columns = this.columns.filter(column => !column.savedOnly || column.inLatex);
+    const formats = this.formatsOf(columns, this.rows);
+    const rows = this.sorted().map(row => columns.map((column, index) => formats(row)[index](column.value(row))));
     save(
       this.id,
       "tex",
@@ -145,12 +153,12 @@ function firstOfEach(parts, limit) {
   return parts.flatMap(part => part.slice(0, depth));
 }
 
-// Columns with the same `unit` get the same decimals, from the first of them.
-function formatsOf(columns, rows) {
+// Columns with the same `unit` get the same decimals, from the first of them and the two that end its interval.
+function columnFormats(columns, rows) {
   return columns.map(column => {
     if (column.format || column.kind !== "number") return column.format ?? (value => value ?? "");
-    const model = columns.find(other => other === column || (column.unit && other.unit === column.unit));
-    return columnFormat(rows.map(model.value));
+    const [model, low, high] = column.unit ? columns.filter(other => other.unit === column.unit) : [column];
+    return columnFormat(rows.map(model.value), high ? rows.map(row => [low.value(row), high.value(row)]) : []);
   });
 }
 
@@ -168,5 +176,5 @@ function variantColumn(labelOf) {
 }
 
 function envColumn(envOf) {
-  return column("Env", "text", envOf, { savedOnly: view.byEnv.size < 2 });
+  return column("Env", "text", envOf, { isEnv: true, savedOnly: view.byEnv.size < 2 });
 }

@@ -27,9 +27,9 @@ function setUpVerdicts() {
 
 function amongShown([top, ...others]) {
   if (!top?.n) return "That is of all variants. None in view has a score here.";
-  const score = `${significant(top.score)} (${top.count})`;
+  const score = `${significant(top.score, tellingApart([top.score, others[0]?.score], 4))} (${top.count})`;
   if (!others.length) return `That is of all variants. The one in view, ${top.label}, scores ${score}.`;
-  const standing = `That is of all variants. Of the ${whole(others.length + 1)} in view, none scores better than ${top.label}, with ${score}.`;
+  const standing = `That is of all variants. Of the ${whole(others.length + 1)} in view, none ranks above ${top.label}, with ${score}.`;
   const verdicts = others.map(other => pairOf(top, other).verdict);
   if (verdicts.includes(undefined)) return standing;
   const beaten = verdicts.filter(verdict => verdict === "better").length;
