@@ -1,30 +1,40 @@
 """The headline chart, from what `make bench` measured."""
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from figures import kept
 
-SIDES = {"benchsuite": ("benchsuite", "#0072B2"), "sbx": ("SBX", "#E69F00"), "sb3": ("Stable-Baselines3", "#999999")}
+PEERS = {"rejax": ("Rejax", "#0072B2"), "sbx": ("SBX", "#E69F00"), "sb3": ("Stable-Baselines3", "#999999")}
 ENVS = {
     "cartpole": "CartPole",
+    "acrobot": "Acrobot",
+    "mountaincar": "MountainCar",
+    "mountaincarcontinuous": "MountainCarContinuous",
     "hopper": "Hopper (Bullet)",
     "halfcheetah": "HalfCheetah (MuJoCo)",
-    "pendulum": "Pendulum, 256x256",
+    "images": "images of Atari's shape",
+    "small": "Pendulum, 64x64",
+    "pendulum": "Pendulum",
 }
 
+
+def title(workload: str) -> str:
+    alg, env = workload.split("-")
+    size = ", 256x256" if alg in ("sac", "td3") and env == "pendulum" else ""
+    return f"{alg.upper()}, {ENVS[env]}{size}"
+
+
 source, folder = kept(__doc__)
-rows = pd.read_csv(source / "speed.csv")
-speeds = rows.pivot(index="workload", columns="side", values="speed").loc[rows.workload.unique()]
-ratios, places = speeds.div(speeds.sb3, axis=0).reindex(columns=list(SIDES)), np.arange(len(speeds))
-figure, panel = plt.subplots(figsize=(7.5, 0.55 * len(speeds) + 0.9), layout="constrained")
-for offset, (side, (name, color)) in zip((-0.27, 0, 0.27), SIDES.items()):
-    timed = ratios[side].notna()
-    bars = panel.barh(places[timed] + offset, ratios[side][timed], 0.25, color=color, label=name)
+peers = pd.read_csv(source / "speed.csv").dropna(subset="ratio")
+fastest = peers.loc[peers.groupby("workload", sort=False).ratio.idxmin()].reset_index()
+figure, panel = plt.subplots(figsize=(7.5, 0.3 * len(fastest) + 1), layout="constrained")
+for side, (name, color) in PEERS.items():
+    rows = fastest[fastest.side == side]
+    bars = panel.barh(rows.index, rows.ratio, 0.7, color=color, label=f"over {name}")
     panel.bar_label(bars, fmt="%.1fx", padding=3, fontsize=8)
-names = (workload.split("-") for workload in speeds.index)
-panel.set_yticks(places, [f"{alg.upper()}, {ENVS[env]}" for alg, env in names])
-panel.set_xlabel("Training speed on one core with equal work, relative to Stable-Baselines3")
+panel.axvline(1, color="black", linewidth=0.8)
+panel.set_yticks(fastest.index, map(title, fastest.workload))
+panel.set_xlabel("Training speed on one core with equal work, over the fastest peer")
 panel.invert_yaxis()
 panel.margins(x=0.08, y=0.02)
 panel.spines[["top", "right"]].set_visible(False)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 from policies import LSTM, OBSERVATIONS, policy_for
 from pytest import approx
+from support import fit_here
 
 from benchsuite import BadInput
 
@@ -107,3 +108,5 @@ def test_a_batch_is_refused_if_a_module_mixes_its_rows():
     policy.act(np.ones((3, 3)))  # equal rows can't show it
     with pytest.raises(BadInput, match="mixes the rows"):
         policy.act(np.eye(3))
+    results = fit_here("ppo", "CartPole-v1", "runs", actor={"module": batch_statistics}, total_steps=64)
+    assert "mixes the rows" in " ".join(results.warnings)

@@ -118,6 +118,15 @@ class Policy(Stateful):
         actions = self._player.play(observations, rewards, noise)
         return actions if is_batch else actions[0]
 
+    def doubts(self, observations: Array) -> list[str]:
+        """About a run's score, given some of its flat observations."""
+        if self._may_mix_rows:
+            try:
+                check_rows_are_independent(self.actor.network, self._as_seen(observations))
+            except BadInput as error:
+                return [str(error)]
+        return []
+
     def _as_seen(self, observations: Array) -> Tensor:
         return self.normalizer(torch.from_numpy(observations).to(self._device))
 

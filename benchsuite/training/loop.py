@@ -151,6 +151,7 @@ class Trainer:
             archive.save(self.run.policy_file, self.weights())
             self.checkpoints.drop_segments()
             self.add_notes(self.algorithm.ownership.doubts())
+            self.add_notes(self.algorithm.policy.doubts(self.envs.observations))
             self.hooks.call("on_run_end", mean_return(self.record["evaluation"]))
         return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])
 
