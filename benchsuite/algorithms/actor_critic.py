@@ -24,7 +24,7 @@ class ActorCritic(OffPolicy):
     def __init__(self, setup: Setup, kind: str, **architecture: Any) -> None:
         settings = setup.settings
         super().__init__(setup, kind, settings.actor, **architecture)
-        self.critics = nn.ModuleList(self.make_critics())
+        self.critics = nn.ModuleList(self.make_critics()).to(settings.device)
         self.ownership.keep("critics")
         if self.has_targets:
             self.target_critics = Target(self.critics)
