@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -6,6 +8,10 @@ from benchsuite.compile import step
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # else a tenth of the time goes to looking through torch and pandas for garbage
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from benchsuite.collector import collector_paused
 from benchsuite.compile.compiler import Compiler
 from benchsuite.compile.guards import Live
 from benchsuite.compile.program import replay
@@ -171,7 +172,8 @@ class Step(Live):
             return "it reads a Python value that changes too often for tracing to pay"
         _open.append(trace)
         try:
-            trace.program = replay(record(examined(function, trace.proof) if trace.proof else function))
+            with collector_paused():
+                trace.program = replay(record(examined(function, trace.proof) if trace.proof else function))
         except Untraceable as reason:
             return str(reason)
         finally:

@@ -27,9 +27,11 @@ def kill_group(leader: int) -> None:
 
 def serve(scheduler: Connection) -> None:
     address, sys.path[:], sys.argv[:], preload = scheduler.recv()
+    gc.disable()  # imports make many objects and little garbage
     for module in preload:
         import_module(module)
     gc.freeze()  # else a worker's first collection would copy every page that it shares with the server
+    gc.enable()
 
     alarm, bell = socket.socketpair()
     bell.setblocking(False)
