@@ -7,11 +7,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import websocket
+from chores import wait_until
 from selenium import webdriver
 
 PROGRAMS = {"chromium": "chromedriver", "firefox": "firefox-esr"}
@@ -49,11 +49,7 @@ def is_installed(name):
 
 
 def wait_for(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "It did not happen in time"
-        time.sleep(0.03)
-    return result
+    return wait_until(condition, seconds)
 
 
 @contextmanager

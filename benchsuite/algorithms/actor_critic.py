@@ -21,6 +21,8 @@ class ActorCritic(OffPolicy):
     settings: ActorCriticSettings
     has_targets = True
 
+    number_of_critics = 2
+
     def __init__(self, setup: Setup, kind: str, **architecture: Any) -> None:
         settings = setup.settings
         super().__init__(setup, kind, settings.actor, **architecture)
@@ -34,7 +36,7 @@ class ActorCritic(OffPolicy):
 
     def make_critics(self) -> list[nn.Module]:
         """Each is called on observations and actions."""
-        return [self.make_network(self.settings.critic, 1, takes_actions=True) for _ in range(2)]
+        return [self.make_network(self.settings.critic, 1, takes_actions=True) for _ in range(self.number_of_critics)]
 
     def critic_values(self, critics: Iterable[nn.Module], observations: Tensor, actions: Tensor) -> Tensor:
         """The critics' outputs side by side."""

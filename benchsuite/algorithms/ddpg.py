@@ -1,6 +1,6 @@
 """Deep deterministic policy gradient (https://arxiv.org/abs/1509.02971), with Gaussian exploration."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from benchsuite.algorithms.actor_critic import ActorCritic
 from benchsuite.experiment.settings import DDPGSettings
@@ -15,9 +15,6 @@ class DDPG(ActorCritic):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, "deterministic", exploration_std=setup.settings.exploration_std)
         self.target_actor = Target(self.actor)
-
-    def make_critics(self) -> list[nn.Module]:
-        return [self.make_network(self.settings.critic, 1, takes_actions=True) for _ in range(self.number_of_critics)]
 
     def next_actions(self, batch: Batch) -> Tensor:
         outputs: Tensor = self.target_actor.module.network(batch.next_observations)

@@ -82,7 +82,7 @@ class Planner:
                     f"Callbacks are for algorithms, but {code.algorithm.name} is a training function with a loop of "
                     "its own."
                 )
-            if self.callbacks or not (code.env.entry_point and isinstance(code.algorithm.target, str)):
+            if self.callbacks or code.algorithm.is_users or not code.env.entry_point:
                 code.registry = export_registry()  # the user's code may make other envs by id
             self.pairs[key] = (
                 code,

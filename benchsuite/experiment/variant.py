@@ -81,7 +81,7 @@ class Code:
     @property
     def subject(self) -> list[Any]:
         """All that the user brought and that may change results."""
-        target = None if isinstance(self.algorithm.target, str) else self.algorithm.target
+        target = self.algorithm.target if self.algorithm.is_users else None
         return [self.env.maker, target, *(callback for callback in self.callbacks if callback.affects_results)]
 
     @property
