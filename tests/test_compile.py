@@ -128,6 +128,36 @@ def test_convolutions_and_their_gradients(data, rank, channels, filters, side):
     assert np.array_equal(program(), function().detach()) and not calls_of_torch(program)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    ("shape", "filters", "stride", "padding"),
+    [
+        ((2, 4, 84, 84), (32, 8, 8), (4, 4), 0),
+        ((7, 32, 21, 20), (64, 4, 4), (2, 2), 0),  # the last row is in no patch
+        ((8, 48, 9, 11), (50, 3, 3), (1, 1), 1),
+        ((9, 40, 10, 17), (37, 3, 5), (1, 2), (1, 0)),
+        ((8, 33, 21, 13), (40, 6, 4), (3, 1), (3, 1)),
+    ],
+)
+def test_large_convolutions_multiply_less_and_lose_no_digit(shape, filters, stride, padding, layout):
+    torch.manual_seed(0)
+    images = torch.rand(shape).contiguous(memory_format=layout)
+    inputs = [images, torch.randn(filters[0], shape[1], *filters[1:]), torch.randn(filters[0])]
+    slope = torch.randn_like(F.conv2d(*inputs, stride, padding))
+
+    def parts(dtype):
+        leaves = [part.to(dtype).requires_grad_() for part in inputs]
+        result = F.conv2d(*leaves, stride, padding)
+        return [result.detach(), *torch.autograd.grad(result, leaves, slope.to(dtype))]
+
+    program = replay(record(lambda: torch.cat([part.flatten() for part in parts(torch.float32)])))
+    exact = parts(torch.float64)
+    for found, expected in zip(torch.from_numpy(program()).split([part.numel() for part in exact]), exact):
+        assert (found - expected.flatten()).abs().max() < 3e-6 * expected.abs().max()
+    multiplications = sum(step.outputs[0].size for step in program.steps if step.kind == "product")
+    assert multiplications < 0.9 * 3 * slope.numel() * inputs[1][0].numel()
+
+
 @pytest.mark.parametrize(
     "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sqrt", "relu", "abs", "sign", "round", "nan_to_num"]
 )

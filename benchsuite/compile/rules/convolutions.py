@@ -1,81 +1,30 @@
-"""Convolutions, as products that read the patches of an image where they lie. Their results have channels last."""
+"""Convolutions, by the direct products or by Winograd's."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from benchsuite.compile.graph import Array, NoKernel
-from benchsuite.compile.rules.products import add_product, contract
+from benchsuite.compile.graph import Array
+from benchsuite.compile.rules.patches import Convolution
 from benchsuite.compile.rules.table import rule
-
-
-@dataclass
-class Geometry:
-    """Images are (batch, channels, *places), and weights (filters, channels, *taps)."""
-
-    weight: Array
-    stride: list[int]
-    padding: list[int]
-    dilation: list[int]
-    transposed: bool
-    output_padding: list[int]
-    groups: int
-
-    def __post_init__(self) -> None:
-        self.rank = self.weight.ndim - 2
-        is_spelled_out = len(self.stride) == len(self.padding) == len(self.dilation) == self.rank
-        if self.transposed or self.groups != 1 or not is_spelled_out:
-            raise NoKernel
-
-    def canvas(self, images: Array) -> Array:
-        """Zeros for the images and their padding, with channels last in memory."""
-        batch, channels, *places = images.shape
-        places = [size + 2 * margin for size, margin in zip(places, self.padding)]
-        return images.graph.empty([batch, *places, channels], images.dtype).assign(0).moved(-1, 1)
-
-    def inside(self, canvas: Array) -> Array:
-        for axis, margin in enumerate(self.padding, 2):
-            canvas = canvas.narrow(axis, margin, canvas.shape[axis] - 2 * margin)
-        return canvas
-
-    def padded(self, images: Array) -> Array:
-        if not any(self.padding):
-            return images
-        canvas = self.canvas(images)
-        self.inside(canvas).assign(images)
-        return canvas
-
-    def patches(self, images: Array) -> Array:
-        """As (batch, *places of the result, channels, *taps)."""
-        taps, steps = self.weight.shape[2:], images.strides[2:]
-        spans = [(size - 1) * gap + 1 for size, gap in zip(taps, self.dilation)]
-        places = [(size - span) // hop + 1 for size, span, hop in zip(images.shape[2:], spans, self.stride)]
-        between = [step * hop for step, hop in zip(steps, self.stride)]
-        within = [step * gap for step, gap in zip(steps, self.dilation)]
-        shape = images.shape[0], *places, images.shape[1], *taps
-        return images.view(shape, (images.strides[0], *between, images.strides[1], *within))
+from benchsuite.compile.rules.winograd import Winograd
 
 
 @rule()
 def convolution(values: Array, weight: Array, bias: Array | None, **settings: Any) -> Array:
-    geometry = Geometry(weight, **settings)
-    patches, half = geometry.patches(geometry.padded(values)), 1 + geometry.rank
-    return contract(patches.unsqueeze(half), weight, half, bias).moved(-1, 1)
+    direct = Convolution(weight, **settings)
+    padded = direct.padded(values)
+    method = Winograd.where_it_pays(direct, padded) or direct
+    return method.result(padded, bias).moved(-1, 1)
 
 
 @rule()
 def convolution_backward(
     grad_output: Array, values: Array, weight: Array, bias_sizes: Any, output_mask: list[bool], **settings: Any
 ) -> tuple[Array, Array, Array]:
-    geometry = Geometry(weight, **settings)
-    half = 1 + geometry.rank
-    samples, taps = range(half), range(half, 2 * half)  # axes of the patches
+    direct = Convolution(weight, **settings)
+    padded = direct.padded(values)
+    method = Winograd.where_it_pays(direct, padded) or direct
     gradient = grad_output.moved(1, -1).contiguous()
-
-    patches = geometry.patches(geometry.padded(values))
-    by_filter = gradient.arranged(half, *[None] * half, *samples)
-    of_weight = contract(patches.arranged(*taps, *samples), by_filter, half)
-
-    canvas = geometry.canvas(values)
-    filters = weight.moved(1, -1).contiguous().moved(-1, 1).moved(0, -1)  # they lie as a patch of the canvas does
-    add_product(geometry.patches(canvas), gradient.arranged(*samples, *[None] * half, half), filters)
-    return geometry.inside(canvas), of_weight, gradient.sum(samples)
+    of_weight = method.weight_gradient(padded, gradient)
+    canvas = direct.canvas(values)
+    method.add_image_gradient(canvas, gradient)
+    return direct.inside(canvas), of_weight, gradient.sum(range(direct.half))
