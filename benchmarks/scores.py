@@ -8,8 +8,8 @@ from benchsuite.cli import run_script
 ON_POLICY = ["ppo", "trpo", "npg", "iwpg", "a2c", "vpg"]
 WITH_DEFAULTS = {  # algorithms, and the envs for them
     "classic": [
-        ([*ON_POLICY, "dqn", "r2d1"], ["CartPole-v1", "Acrobot-v1"]),
-        ([*ON_POLICY, "sac", "td3", "ddpg", "tqc", "droq", "crossq"], ["Pendulum-v1"]),
+        ([*ON_POLICY, "dqn", "r2d1", "apex", "es"], ["CartPole-v1", "Acrobot-v1"]),
+        ([*ON_POLICY, "sac", "td3", "ddpg", "tqc", "droq", "crossq", "es"], ["Pendulum-v1"]),
     ],
     "reacher": [(["sac", "td3"], ["ReacherBulletEnv-v0"])],
     "locomotion": [(["ppo"], study.LOCOMOTION[:4])],

@@ -19,8 +19,8 @@ TITLES = {
     settings.ActorCriticSettings: "Actor-critics",
 }
 NETWORKS = (
-    "These go under `actor` and `critic`, as in `actor.lr`. `dqn` and `r2d1` have only a critic, and only on-policy\n"
-    "networks have `passes` and `mini_batches`."
+    "These go under `actor` and `critic`, as in `actor.lr`. `dqn`, `r2d1` and `apex` have only a critic, and `es`\n"
+    "only an actor. Only on-policy networks have `passes` and `mini_batches`."
 )
 
 

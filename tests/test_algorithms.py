@@ -62,6 +62,8 @@ CASES = {
     ),
     "r2d1": ("r2d1", OFF | LSTM | {"burn_in": 2, "batch_size": 5, "train_every": 8, "n_step": 2, "prioritized": False}),
     "r2d1 prioritized": ("r2d1", OFF | LSTM | {"burn_in": 0, "batch_size": 5, "train_every": 8, "n_step": 1}),
+    "apex": ("apex", OFF | {"n_step": 2, "target_update_every": 10}),
+    "es": ("es", BOX | {"actor": {"hidden_sizes": [4], "lr": 0.03}, "population": 8, "exchange_every": 4}),
 }
 every_case = pytest.mark.parametrize("case", CASES)
 
@@ -125,7 +127,8 @@ def test_it_repeats_by_seed_and_resumes_exactly(case):
 # With SGD, unlike Adam, a gradient of the wrong size shows in the weights.
 def one_update(case):
     networks = [name for name in ("actor", "critic") if name in CASES[case][1]]
-    return {"total_steps": 64, **{name: {"optimizer": "sgd", "lr": 0.05} for name in networks}}
+    short = {"max_episode_steps": 8} if case == "es" else {}  # so that each env ends a pair
+    return {"total_steps": 64, **short, **{name: {"optimizer": "sgd", "lr": 0.05} for name in networks}}
 
 
 @every_case
@@ -151,10 +154,10 @@ def on_two_ranks(tmp_path_factory):
 
 
 @two_cores
-@pytest.mark.parametrize("case", [case for case in CASES if case not in ("rainbow", "r2d1 prioritized")])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in ("rainbow", "r2d1 prioritized", "apex")])
 def test_two_ranks_give_the_update_of_one(case, on_two_ranks):
     one, two = (last_checkpoint(run) for run in (fit(case, "runs", **one_update(case)), on_two_ranks[case, "short"]))
-    trainer = "actor" if "value_weight" in CASES[case][1] else "critic"
+    trainer = "actor" if "value_weight" in CASES[case][1] or "critic" not in CASES[case][1] else "critic"
     untrained = last_checkpoint(fit(case, "still", **merge(one_update(case), {trainer: {"lr": 0}})))
     assert len(two["ranks"]) == 2
     for part in ("policy", "networks"):

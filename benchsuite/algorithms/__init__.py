@@ -2,10 +2,12 @@
 
 from benchsuite.algorithms.a2c import A2C
 from benchsuite.algorithms.actor_critic import ActorCritic
+from benchsuite.algorithms.apex import Apex
 from benchsuite.algorithms.crossq import CrossQ
 from benchsuite.algorithms.ddpg import DDPG
 from benchsuite.algorithms.dqn import DQN
 from benchsuite.algorithms.droq import DroQ
+from benchsuite.algorithms.es import ES
 from benchsuite.algorithms.iwpg import IWPG
 from benchsuite.algorithms.npg import NPG
 from benchsuite.algorithms.off_policy import OffPolicy
@@ -18,6 +20,6 @@ from benchsuite.algorithms.tqc import TQC
 from benchsuite.algorithms.trpo import TRPO
 
 __all__ = [
-    "A2C", "DDPG", "DQN", "IWPG", "NPG", "PPO", "R2D1", "SAC", "TD3", "TQC", "TRPO", "ActorCritic", "CrossQ", "DroQ",
-    "OffPolicy", "OnPolicy",
+    "A2C", "DDPG", "DQN", "ES", "IWPG", "NPG", "PPO", "R2D1", "SAC", "TD3", "TQC", "TRPO", "ActorCritic", "Apex",
+    "CrossQ", "DroQ", "OffPolicy", "OnPolicy",
 ]  # fmt: skip

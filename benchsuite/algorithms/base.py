@@ -186,6 +186,10 @@ class Algorithm(Stateful, ABC):
     def end_epoch(self) -> dict[str, float]:
         return self._metrics.take()
 
+    def doubts_at_end(self) -> list[str]:
+        """What those who read the run's score should know."""
+        return self.ownership.doubts()
+
     def forget_episodes(self, envs: list[int]) -> None:
         """These local envs could not be restored, and begin new episodes."""
         self.reward_transform.returns[envs] = 0

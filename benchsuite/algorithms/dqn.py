@@ -1,5 +1,7 @@
 """Deep Q-learning (https://www.nature.com/articles/nature14236), with Rainbow's parts as settings (https://arxiv.org/abs/1710.02298)."""
 
+from collections.abc import Iterator
+
 from torch import Tensor
 
 from benchsuite.algorithms.off_policy import Array, OffPolicy
@@ -80,7 +82,10 @@ class DQN(OffPolicy):
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
-        self._noise = falling_epsilon(self._setup, self.actor, self._exploration, self.steps, self._random_steps)
+        self._noise = self._exploration_noise()
+
+    def _exploration_noise(self) -> Iterator[Array]:
+        return falling_epsilon(self._setup, self.actor, self._exploration, self.steps, self._random_steps)
 
     def explore(self, observations: Array) -> Array:
         return self.policy.decide(observations, next(self._noise), self.memory)

@@ -64,8 +64,9 @@ def vectorize(
     num_envs: int | None = None,
     info_names: Sequence[str] = (),
     hold_state: bool = False,
+    episodes_per_seed: int = 1,
 ) -> VectorEnv:
     """The fastest `VectorEnv` for this simulator."""
     kind = resolve_name(simulator.vector_env) if simulator.vector_env and not hold_state else VectorEnv
-    envs: VectorEnv = kind(simulator, seed, first_env, num_envs, info_names, hold_state)
+    envs: VectorEnv = kind(simulator, seed, first_env, num_envs, info_names, hold_state, episodes_per_seed)
     return envs

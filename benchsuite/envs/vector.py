@@ -52,7 +52,7 @@ def seem_finite(observations: NDArray[Any], rewards: NDArray[Any]) -> bool:
 
 
 class VectorEnv:
-    """Episode `k` of global env `i` is seeded by (seed, i, k), whichever rank holds it."""
+    """Episode `k` of global env `i` is seeded by (seed, i, k // episodes_per_seed), whichever rank holds it."""
 
     def __init__(
         self,
@@ -62,6 +62,7 @@ class VectorEnv:
         num_envs: int | None = None,
         info_names: Sequence[str] = (),
         hold_state: bool = False,
+        episodes_per_seed: int = 1,
     ) -> None:
         """With `hold_state`, what envs and wrappers hold is saved too. Stock envs need only a replay."""
         count = simulator.count
@@ -77,6 +78,7 @@ class VectorEnv:
         self.recent: list[NDArray[Any]] = []  # further parts of the history
         self.states = [EnvState(env) for env in simulator.envs] if hold_state else []
         self._seeds: list[dict[int, int]] = [{} for _ in self.everyone]  # by episode
+        self._episodes_per_seed = episodes_per_seed
         self.observations = self._reset(self.everyone)
 
     @property
@@ -95,9 +97,12 @@ class VectorEnv:
         episode, known = int(self.episodes[index]), self._seeds[index]
         if episode not in known:
             episodes = np.arange(episode, episode + SEEDS_AT_ONCE)
-            seeds = derive_seeds(self.seed, TRAINING_EPISODE, np.array([self.first_env + index]), episodes)
+            seeds = self._derive_seeds(np.array([index]), episodes)
             known = self._seeds[index] = dict(zip(episodes.tolist(), seeds.tolist()))
         return known[episode]
+
+    def _derive_seeds(self, indices: NDArray[Any], episodes: NDArray[Any]) -> NDArray[Any]:
+        return derive_seeds(self.seed, TRAINING_EPISODE, self.first_env + indices, episodes // self._episodes_per_seed)
 
     def step(self, actions: NDArray[Any]) -> Transition:
         """Take a network's actions."""

@@ -190,6 +190,11 @@ class AlgorithmSettings(RunSettings):
         return any(network.anneal_lr for network in self.networks)
 
     @property
+    def episodes_per_seed(self) -> int:
+        """How many of an env's training episodes in a row start alike."""
+        return 1
+
+    @property
     def sequence_length(self) -> int:
         return int(self.recurrent.sequence_length) if self.cell else 1  # type: ignore[attr-defined]
 
@@ -439,3 +444,53 @@ class R2D1Settings(DQNSettings):
 
     def memory(self, observation_bytes: int, stack: int) -> int:
         return super().memory(observation_bytes + 8 * self.recurrent.size * stack, stack)
+
+
+@built_in("apex", "Apex", actions=("Discrete",))
+class ApexSettings(DQNSettings):
+    n_step: Count = Field(3, description="Rewards in each target.")
+    double: bool = Field(
+        True, description="The trained network picks the next action, and the target network values it."
+    )
+    dueling: bool = Field(True, description="Separate streams for the state's value and the actions' advantages.")
+    prioritized: bool = Field(True, description="Sample by error, which a step's actor first computes.")
+    highest_epsilon: Fraction = Field(0.4, description="The first env's share of random actions.")
+    epsilon_spread: NonNegative = Field(
+        7, description="The last env's is that to the power of 1 plus this. The powers between are evenly spaced."
+    )
+    final_epsilon: None = Field(None, description="Exploration does not fall.")  # type: ignore[assignment]
+    exploration_fraction: None = Field(None, description="Exploration does not fall.")  # type: ignore[assignment]
+
+
+@built_in("es", "ES")
+class ESSettings(AlgorithmSettings):
+    actor: Network = Network()
+    gamma: Fraction = Field(1.0, description="Discount of the returns that are ranked.")
+    population: Annotated[Count, Field(multiple_of=2)] = Field(
+        32, description="Episodes per update, in mirrored pairs. Keep it at twice `num_envs` or more."
+    )
+    noise_std: Positive = Field(0.1, description="Of the noise on the weights.")
+    exchange_every: Count = Field(
+        25, description="Steps of each env between the ranks' exchanges of returns, which the due updates follow."
+    )
+
+    @property
+    def exchange_steps(self) -> int:
+        return self.exchange_every * self.num_envs
+
+    @property
+    def epoch_steps(self) -> int:
+        return round_up(self.steps_per_epoch, self.exchange_steps)
+
+    @property
+    def episodes_per_seed(self) -> int:
+        return 2  # so that a pair's returns differ by their weights, and not by luck
+
+    def memory(self, observation_bytes: int, stack: int) -> int:
+        return 4 * self.exchange_steps * observation_bytes
+
+    @model_validator(mode="after")
+    def _needs_no_batches(self) -> Self:
+        if self.actor.dropout or self.actor.normalization == "batch":
+            raise ValueError("actor.dropout and batch normalization work on batches, and es learns from none")
+        return self

@@ -1,6 +1,6 @@
 """Random actions for a greedy actor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
@@ -13,15 +13,35 @@ from benchsuite.nn.actors import GreedyActor
 BLOCK = 128  # steps whose noise is drawn at once, since that costs little more than one step's
 
 
+def greedy_noise(
+    setup: Setup,
+    actor: GreedyActor,
+    generator: np.random.Generator,
+    start: int,
+    random_steps: int,
+    epsilon_at: Callable[[NDArray[Any]], NDArray[Any]],
+) -> Iterator[NDArray[Any]]:
+    """The noise of this rank's envs at each step from `start` on.
+
+    `epsilon_at` gets a column of step counts, and gives what broadcasts to a row for each, with a column per env.
+    """
+    ranks = setup.ranks
+    for first in count(start, BLOCK * ranks.num_envs):
+        steps = first + ranks.num_envs * np.arange(BLOCK)[:, None]
+        epsilon = np.where(steps < random_steps, 1, epsilon_at(steps))
+        noise = actor.noise(generator, (BLOCK, ranks.num_envs, actor.noise_size), epsilon[:, :, None])
+        yield from noise[:, ranks.envs].astype(np.float32)
+
+
 def falling_epsilon(
     setup: Setup, actor: GreedyActor, generator: np.random.Generator, start: int, random_steps: int
 ) -> Iterator[NDArray[Any]]:
-    """The noise of this rank's envs at each step from `start` on."""
-    settings, ranks = setup.settings, setup.ranks
+    settings = setup.settings
     falling_steps = settings.epochs * settings.epoch_steps * settings.exploration_fraction
-    for first in count(start, BLOCK * ranks.num_envs):
-        steps = first + ranks.num_envs * np.arange(BLOCK)
+
+    def epsilon_at(steps: NDArray[Any]) -> NDArray[Any]:
         fall = (1 - settings.final_epsilon) * steps / falling_steps
-        epsilon = np.where(steps < random_steps, 1, np.maximum(settings.final_epsilon, 1 - fall))
-        noise = actor.noise(generator, (BLOCK, ranks.num_envs, actor.noise_size), epsilon[:, None, None])
-        yield from noise[:, ranks.envs].astype(np.float32)
+        epsilon: NDArray[Any] = np.maximum(settings.final_epsilon, 1 - fall)
+        return epsilon
+
+    return greedy_noise(setup, actor, generator, start, random_steps, epsilon_at)

@@ -38,6 +38,7 @@ class StochasticActor(Actor):
         self.network = Network(blueprint, self.noise_size, head_gain=0.01)
         self.network.obey_masks()
         self.log_std = nn.Parameter(torch.zeros(self.noise_size), requires_grad=isinstance(self.space, spaces.Box))
+        self.samples = blueprint.architecture.get("samples", True)  # if not, it never learned how widely to
         self.kind = type(self.distribution(self.log_std.detach()))
 
     def distribution(self, outputs: Tensor, log_std: Tensor | None = None) -> Distribution:
@@ -55,7 +56,7 @@ class StochasticActor(Actor):
         return self.distribution(outputs).sample(noise)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> NDArray[Any]:
-        return self.kind.noise(generator, shape)
+        return self.kind.noise(generator, shape) if self.samples else np.zeros(shape)
 
 
 class DeterministicActor(Actor):

@@ -110,7 +110,8 @@ class Trainer:
             for env in simulator.envs:
                 install(self.start_from["policy"]["state"].get("wrapper_statistics", {}), env, frozen=False)
         is_known = source.is_stock and is_replayable(simulator.envs[0])
-        return vectorize(simulator, self.seed, ranks.envs.start, ranks.num_envs, settings.log_info, not is_known)
+        options = settings.log_info, not is_known, settings.episodes_per_seed
+        return vectorize(simulator, self.seed, ranks.envs.start, ranks.num_envs, *options)
 
     def make_goals(self) -> Goals | None:
         settings = self.settings
@@ -150,7 +151,7 @@ class Trainer:
             self.run.check_claim()
             archive.save(self.run.policy_file, self.weights())
             self.checkpoints.drop_segments()
-            self.add_notes(self.algorithm.ownership.doubts())
+            self.add_notes(self.algorithm.doubts_at_end())
             self.add_notes(self.algorithm.policy.doubts(self.envs.observations))
             self.hooks.call("on_run_end", mean_return(self.record["evaluation"]))
         return Ending(self.algorithm.steps, self.record["stop_reason"], self.record["evaluation"])

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from benchsuite.envs.classic.loading import address_of, load_kernel
 from benchsuite.envs.classic.records import BAD_ACTION, ENDED, NOT_FINITE, STARTS, TAPE
 from benchsuite.envs.classic.simulators import Classic
-from benchsuite.envs.draws import derive_seeds, first_uniforms
-from benchsuite.envs.vector import TRAINING_EPISODE, Episode, Transition, VectorEnv
+from benchsuite.envs.draws import first_uniforms
+from benchsuite.envs.vector import Episode, Transition, VectorEnv
 from benchsuite.machine_code.functions import NativeFunction
 
 
@@ -68,9 +68,9 @@ class CompiledVectorEnv(VectorEnv):
 
     def _draw_starts(self) -> None:
         """For the episodes after the open ones."""
-        envs = self.first_env + np.array(self.everyone)[:, None]
+        envs = np.array(self.everyone)[:, None]
         episodes = self.episodes[:, None] + np.arange(1, STARTS + 1)
-        seeds = derive_seeds(self.seed, TRAINING_EPISODE, envs, episodes)
+        seeds = self._derive_seeds(envs, episodes)
         uniforms = first_uniforms(seeds, len(self.simulator.start_low))
         self.records["start_states"], self.records["start_observations"] = self.simulator.starts(uniforms)
         self.records["used"] = 0

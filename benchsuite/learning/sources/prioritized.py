@@ -1,5 +1,6 @@
 """Prioritised replay (https://arxiv.org/abs/1511.05952). Each rank draws an equal share from its own buffer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from benchsuite.compile import Step, live, trusted
 from benchsuite.envs.vector import Transition
 from benchsuite.learning.sources.priorities import Priorities
 from benchsuite.learning.sources.replay import Replay
+from benchsuite.learning.table import Table
 
 Array = NDArray[Any]
 
@@ -24,6 +26,12 @@ class PrioritizedReplay(Replay):
         self._own_rows = slice(ranks.rank, None, ranks.size)
         self._drawn = torch.zeros(len(self._fractions[self._own_rows]), dtype=torch.long)  # their places
         self._admit = Step("admitting a step", self._move_window, self._context.compiler)
+        self._first_errors: Callable[[Table], Tensor] | None = None
+        self._newest = self._context.table(ranks.local_envs)
+
+    def prioritize_new_steps(self, errors: Callable[[Table], Tensor]) -> None:
+        """By their errors, in place of the highest priority so far. It is called on this rank's steps alone."""
+        self._first_errors = errors
 
     def add(self, observations: Array, actions: Array, rewards: Array, transition: Transition, **extras: Array) -> None:
         super().add(observations, actions, rewards, transition, **extras)
@@ -32,12 +40,28 @@ class PrioritizedReplay(Replay):
             self._admit()
 
     def _move_window(self) -> None:
-        """The oldest step can no longer be drawn, and the newest gets the highest priority so far."""
+        """The oldest step can no longer be drawn, and the newest gets its first priority."""
         first, count = live(self._sampleable)
         envs = torch.arange(self._ranks.local_envs)
         places = torch.cat([self.ring.places(first - 1, envs), self.ring.places(first + count - 1, envs)])
-        newest = self.priorities.highest.expand(len(envs))
+        newest = self._first_priorities(first + count - 1, envs)
         self.priorities.set(places, torch.cat([torch.zeros_like(newest), newest]))
+
+    def _first_priorities(self, step: Tensor, envs: Tensor) -> Tensor:
+        if self._first_errors is None:
+            return self.priorities.highest.expand(len(envs))
+        fields = self._normalizer.of_fields(self.read_transitions(step.expand(len(envs)), envs))
+        self._newest.fill(**fields | {"rewards": self._rewards.scaled(fields["rewards"])})
+        with torch.no_grad():
+            errors = self._first_errors(self._newest)
+        return self._priorities_of(errors.cpu().reshape(len(envs), -1))
+
+    def _priorities_of(self, errors: Tensor) -> Tensor:
+        """From a row of errors for each sequence."""
+        sizes = errors.abs()
+        mixed = 0.9 * sizes.amax(1) + 0.1 * sizes.mean(1)  # R2D2's priority of a sequence
+        priorities: Tensor = (mixed + 1e-6) ** self._settings.priority_exponent
+        return priorities
 
     def pick(self) -> tuple[Tensor, Tensor]:
         ranks, rows = self._ranks, self.batch.rows
@@ -68,6 +92,5 @@ class PrioritizedReplay(Replay):
     def reprioritize(self, errors: Tensor) -> None:
         """From the error of each sample of the batch."""
         if len(self._drawn):
-            sizes = errors.detach().cpu().abs().reshape(self.batch.rows, -1)[self._own_rows]
-            mixed = 0.9 * sizes.amax(1) + 0.1 * sizes.mean(1)  # R2D2's priority of a sequence
-            self.priorities.set(self._drawn, (mixed + 1e-6) ** self._settings.priority_exponent)
+            own = errors.detach().cpu().reshape(self.batch.rows, -1)[self._own_rows]
+            self.priorities.set(self._drawn, self._priorities_of(own))
