@@ -3,7 +3,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PACKAGING := pyproject.toml setup.py constraints.txt
 
-.PHONY: demo test lint bench
+CONDA ?= conda
+# The other supported Pythons, each as PYTHON-TORCH, so that torch's range is tested too.
+VERSIONS := 3.12-2.6.0 3.13-2.14.1 3.14-2.10.0
+# The tests in which benchsuite reads, traces, saves or sends a user's code.
+USERS_CODE := $(foreach name,compile identity inputs maths own_algorithms purity saved_config secrets settings takeover \
+	tracing users_state versions wrappers wrapping,tests/test_$(name).py)
+
+.PHONY: demo test test-versions lint bench
 
 demo: .venv/installed
 	$(BIN)/python benchmarks/demo.py
@@ -11,6 +18,9 @@ demo: .venv/installed
 test: .venv/installed-for-tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not alone"
 	$(BIN)/pytest -m alone
+
+test-versions: $(VERSIONS:%=.venv/versions/%/installed)
+	for version in $(VERSIONS); do OMP_NUM_THREADS=1 .venv/versions/$$version/bin/pytest $(USERS_CODE) || exit; done
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
@@ -30,6 +40,12 @@ $(BIN)/pip:
 
 .venv/installed-for-tests: $(PACKAGING) | $(BIN)/pip
 	$(INSTALL) ".[dev,atari,bench,mujoco,onnx,search,slurm,video]"
+	touch $@
+
+.venv/versions/%/installed: pyproject.toml setup.py
+	$(CONDA) create --yes --quiet --prefix ./$(@D) --override-channels --channel conda-forge \
+		pip python=$(word 1,$(subst -, ,$*)) "pytorch=$(word 2,$(subst -, ,$*))=cpu*"
+	$(@D)/bin/pip install --quiet --only-binary :all: --editable . hypothesis ipykernel nbclient pytest
 	touch $@
 
 .venv/installed-for-bench: $(PACKAGING) | $(BIN)/pip

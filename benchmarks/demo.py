@@ -1,8 +1,9 @@
-"""What `make demo` runs: two learning rates by three seeds on a PyBullet env, and one more run on two MPI ranks."""
+"""What `make demo` runs: two learning rates by three seeds on one env, and one more run on two MPI ranks."""
 
 import argparse
 
 from benchsuite import Model, Scheduler
+from benchsuite.envs import HAS_BULLET
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--total-steps", type=int, default=40_000)
@@ -10,7 +11,9 @@ parser.add_argument("--log-dir", default="runs/demo")
 parser.add_argument("--output", default="demo.png")
 arguments = parser.parse_args()
 
-env = "HopperBulletEnv-v0"
+env = "HopperBulletEnv-v0" if HAS_BULLET else "CartPole-v1"
+if not HAS_BULLET:
+    print(f"PyBullet is not installed, so the demo uses {env}. See docs/installing.md for the robots.")
 settings = {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4}
 grid = Model("ppo", env, arguments.log_dir).compile(num_runs=3, param_grid={"actor.lr": [3e-5, 1e-3]}, **settings).fit()
 ranks = min(2, Scheduler().num_cores)

@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import CodeType
 
+from benchsuite.compile.internals import MISSING
 from benchsuite.compile.purity import Proof
 from benchsuite.errors import BadInput
 from benchsuite.saving.state import Stateful
+from benchsuite.scheduling.worker import announce
+
+
+@cache
+def _can_record() -> bool:
+    if MISSING:
+        announce(f"This version of torch has no {MISSING[0]}, so all runs in eager torch, which is much slower.")
+    return not MISSING
 
 
 class Compiler(Stateful):
@@ -18,7 +28,7 @@ class Compiler(Stateful):
         self.forms: dict[str, list[list[int]]] = {}
         """By step, the sizes and branches for which it has been recorded."""
         self.epoch = 0
-        self._traced = traced
+        self._traced = traced and _can_record()
         self._checked = checked
         self._proven: set[CodeType] = set()
         self._unproven: set[CodeType | None] = {None}  # what may run between steps

@@ -83,7 +83,7 @@ class Facts:
         if not all(entries.hold() for entries in changed):
             return False
         for entries in changed:
-            entries.changes += 1
+            entries.changes = entries.changes + 1 if entries.mapping else RESTLESS
         self._restless += [entries for entries in changed if entries.changes == RESTLESS]
         self._versions = [version for entries, version in zip(self._calm, versions) if entries.changes < RESTLESS]
         self._calm = [entries for entries in self._calm if entries.changes < RESTLESS]
@@ -93,11 +93,18 @@ class Facts:
     def _entries_of(self, namespace: Any) -> _Entries:
         mapping = gc.get_referents(namespace)[0] if isinstance(namespace, MappingProxyType) else namespace  # a class's
         if ("entries", id(mapping)) not in self._known:
-            self._calm.append(_Entries(mapping))
+            self._known["entries", id(mapping)] = self._watched(mapping)
+        entries: _Entries = self._known["entries", id(mapping)]
+        return entries
+
+    def _watched(self, mapping: dict[Any, Any]) -> _Entries:
+        entries = _Entries(mapping)
+        if mapping:
+            self._calm.append(entries)
             self._dicts.append(mapping)
             self._versions.append(dict_version(mapping))
-            self._known["entries", id(mapping)] = self._calm[-1]
-        entries: _Entries = self._known["entries", id(mapping)]
+        else:  # from Python 3.12, an empty dict keeps its version when `update` fills it
+            self._restless.append(entries)
         return entries
 
     def entry(self, namespace: Any, name: str) -> Any:

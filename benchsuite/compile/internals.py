@@ -1,19 +1,40 @@
-"""All of torch's private names that recording needs. A new version of torch should break nothing but this file."""
+"""All of torch's private names that we use. If one is gone, it has a stand-in, or else all runs in eager torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import attrgetter, methodcaller
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 Operator = Any  # one overload of an ATen operator
 
+# What recording can't do without.
+NEEDED = (
+    "_C.DispatchKey.CPU", "_C.DispatchKeySet", "_C._len_torch_dispatch_stack", "_C._len_torch_function_stack",
+    "_C._pop_torch_dispatch_stack", "_C._pop_torch_function_stack", "_C._push_on_torch_dispatch_stack",
+    "_C._push_on_torch_function_stack", "_fused_adam_", "_fused_adamw_", "_is_all_true", "Tensor._backward_hooks",
+    "Tensor._is_zerotensor", "ops.aten.add.Tensor._op", "ops.aten.add.Tensor._schema", "ops.aten.add.Tensor.redispatch",
+    "utils._python_dispatch.TorchDispatchMode",
+)  # fmt: skip
 
-class DispatchMode(TorchDispatchMode):
+
+def _find(name: str, stand_in: Any = None) -> Any:
+    try:
+        return attrgetter(name)(torch)
+    except AttributeError:
+        return stand_in
+
+
+MISSING = [f"torch.{name}" for name in NEEDED if _find(name) is None]
+
+
+class DispatchMode(_find("utils._python_dispatch.TorchDispatchMode", object)):  # type: ignore[misc]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # True would import torch._dynamo, which takes longer than many whole runs
@@ -76,11 +97,47 @@ def suspend_modes() -> Callable[[], None]:
     return resume
 
 
-dict_version = torch._C._dynamo.guards.dict_version  # it changes whenever the dict does
+def _working_dict_version() -> Callable[[dict[Any, Any]], int]:
+    """Torch's, unless it misses an attribute's change, as on Python 3.13.0. Then every dict seems to change always."""
+    version: Callable[[dict[Any, Any]], int] = _find("_C._dynamo.guards.dict_version", lambda mapping: 0)
+
+    class Sample:
+        def __init__(self) -> None:
+            self.value = 0
+
+    sample = Sample()
+    before = version(vars(sample))
+    sample.value = 1
+    if version(vars(sample)) != before:
+        return version
+    versions = count()
+    return lambda mapping: next(versions)
+
+
+def _unfused(
+    step: Callable[..., None],
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    *state: list[Tensor],
+    grad_scale: Tensor | None,
+    **options: Any,
+) -> None:
+    """A fused kernel's work, by torch's public function, which counts the step itself."""
+    *moments, steps = state
+    if grad_scale is not None:
+        gradients = [gradient / grad_scale for gradient in gradients]
+    step(weights, gradients, *moments, [number - 1 for number in steps], foreach=False, **options)
+
+
+def node_number(node: Any) -> int:
+    """Autograd numbers its nodes as it makes them. Without those numbers, every node counts as new."""
+    return int(node._sequence_nr()) if hasattr(node, "_sequence_nr") else next_node_number()
+
+
+dict_version = _working_dict_version()  # it changes whenever a dict that has entries does
 backward_hooks = attrgetter("_backward_hooks")
-fused_adam = torch._fused_adam_
-fused_adamw = torch._fused_adamw_
-HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
-is_all_true = torch._is_all_true
-next_node_number = torch._C._autograd._get_sequence_nr  # autograd numbers its nodes as it makes them
-node_number = methodcaller("_sequence_nr")
+fused_adam = _find("_fused_adam_", partial(_unfused, adam))
+fused_adamw = _find("_fused_adamw_", partial(_unfused, adamw))
+HAS_BFLOAT16: bool = _find("cpu._is_avx512_bf16_supported", lambda: False)()
+is_all_true = _find("_is_all_true")
+next_node_number: Callable[[], int] = _find("_C._autograd._get_sequence_nr", lambda: 0)

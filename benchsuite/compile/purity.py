@@ -37,6 +37,7 @@ FOLLOWED = (
 BYSTANDERS = ("benchsuite.compile", "benchsuite.scheduling")  # the recorder, and signal handlers
 LIBRARIES = frozenset({"benchsuite", "gymnasium", "numpy", "pydantic", "torch", *sys.stdlib_module_names})
 
+GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 EFFECTS = frozenset({"STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR"})
 BACK_DOORS = frozenset({"__dict__", "__getattribute__", "__globals__", "__setattr__", "__setitem__"})
 OWN_GRADIENTS = {("torch.autograd.function", "apply"), ("torch._tensor", "register_hook")}
@@ -164,7 +165,7 @@ def _names(code: CodeType) -> frozenset[str]:
 
 @cache
 def _globals(code: CodeType) -> list[str]:
-    return [item.argval for item in dis.get_instructions(code) if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return [item.argval for item in dis.get_instructions(code) if item.opname in GLOBAL_LOADS]
 
 
 @cache

@@ -93,7 +93,7 @@ def _bytes_of(storage: torch.UntypedStorage) -> NDArray[np.uint8]:
 
 class _Recorder(DispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.operations: list[Operation] = []
         self.blocks: dict[StorageWeakRef, int] = {}  # weakly, so that it needs no more memory than eager torch
         self.sizes: dict[int, int] = {}

@@ -14,6 +14,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from benchsuite.envs import HAS_BULLET
 from benchsuite.envs.atari import is_preprocessed, make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
@@ -23,6 +24,7 @@ from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.wrappers import Env, ReplacedLimit, inner_time_limits, insert_meter
 from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput, suggest
+from benchsuite.extras import needs_extra
 
 FAMILIES = {
     r"gymnasium\.envs\.(classic_control|box2d|toy_text)": "classic_control",
@@ -31,6 +33,8 @@ FAMILIES = {
     r"pybullet_envs_gymnasium\.gym_(locomotion|pendulum)": "bullet_locomotion",
     r"pybullet_envs_gymnasium\.gym_manipulator|benchsuite\.envs\.bullet\.kuka": "bullet_manipulation",
 }
+BULLET_FROM_CONDA = """Where PyBullet has no wheel, that compiles C++ for some minutes. A conda env needs no compiler:
+  conda install -c conda-forge pybullet && pip install --no-deps 'pybullet-envs-gymnasium>=0.6,<0.7'"""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -118,6 +122,9 @@ def resolve_env(env: Any) -> EnvSource:
             )
         return EnvSource(callable_name(env), env)
     module, _, name = env.rpartition(":")
+    is_bullets = re.fullmatch(r"(pybullet_envs_gymnasium:)?\w+BulletEnv-v\d+", env)
+    if is_bullets and not HAS_BULLET and name not in gymnasium.registry:
+        raise BadInput(f"{name} needs {needs_extra('bullet')}\n{BULLET_FROM_CONDA}")
     try:
         imported = import_module(module) if module else None
     except ImportError as error:
@@ -126,9 +133,7 @@ def resolve_env(env: Any) -> EnvSource:
         try:
             import_module("ale_py")  # it registers the games
         except ImportError:
-            raise BadInput(
-                f'{name} needs the atari extra: pip install ".[atari]" in the benchsuite checkout.'
-            ) from None
+            raise BadInput(f"{name} needs {needs_extra('atari')}") from None
     if name in gymnasium.registry:
         return EnvSource(name, loaded_spec(gymnasium.registry[name]))
     if callable(maker := find_legacy(name) or getattr(imported, name, None)):

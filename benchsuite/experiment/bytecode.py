@@ -11,11 +11,12 @@ from importlib.util import resolve_name
 from itertools import pairwise
 
 from benchsuite.envs.installed import is_installed
+from benchsuite.experiment.instructions import own_instructions
 
 Chain = tuple[str, ...]
 """Attributes read one after the other. The value at the end is used in ways that can't be followed."""
 
-VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FAST")
 PARSERS = ("parse_args", "parse_known_args", "parse_intermixed_args")
 
 
@@ -28,23 +29,19 @@ def codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def instructions_of(code: types.CodeType) -> list[dis.Instruction]:
     """With those of the functions inside it."""
-    return [item for part in codes(code) for item in dis.get_instructions(part) if item.opname != "EXTENDED_ARG"]
+    return [item for part in codes(code) for item in own_instructions(part)]
 
 
 def chains(instructions: list[dis.Instruction]) -> dict[str, set[Chain]]:
     """How each variable is used: `args.actor.lr` gives `{"args": {("actor", "lr")}}`, and `f(args)` an empty chain."""
     found: dict[str, set[Chain]] = defaultdict(set)
     for index, item in enumerate(instructions):
-        if item.opname not in VARIABLE_LOADS and "LOAD_FAST" not in item.opname:
+        if item.opname not in VARIABLE_LOADS:
             continue
-        # From Python 3.13, one instruction may load two variables.
-        *others, name = item.argval if isinstance(item.argval, tuple) else (item.argval,)
-        for other in others:
-            found[other].add(())
         end = index + 1
         while instructions[end].opname in ("LOAD_ATTR", "LOAD_METHOD"):
             end += 1
-        found[name].add(tuple(attribute.argval for attribute in instructions[index + 1 : end]))
+        found[item.argval].add(tuple(attribute.argval for attribute in instructions[index + 1 : end]))
     return found
 
 
@@ -95,7 +92,7 @@ def _bound(following: list[dis.Instruction], members: tuple[str, ...] | None) ->
         if item.opname == "IMPORT_FROM":
             chain += (item.argval,)
         elif item.opname.startswith("STORE_"):
-            variables[item.argval[0] if isinstance(item.argval, tuple) else item.argval] = chain
+            variables[item.argval] = chain
             chain = ()
             if len(variables) == len(members or [None]):
                 break

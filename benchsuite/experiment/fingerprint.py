@@ -34,12 +34,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from pydantic import BaseModel
 
+from benchsuite.annotations import ANNOTATORS, annotated_names
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed, portable, project_root
 from benchsuite.envs.naming import named_arguments
 from benchsuite.envs.source import loaded_spec
 from benchsuite.experiment import bytecode, objects
 from benchsuite.experiment.bytecode import Chain
 from benchsuite.experiment.first_settings import first_hash_method
+from benchsuite.experiment.instructions import own_instructions
 from benchsuite.runs.digests import digest
 from benchsuite.runs.secrets import secrets_in
 
@@ -186,11 +188,11 @@ class Fingerprint:
 
     def _code(self, code: types.CodeType) -> Any:
         steps = []
-        for item in dis.get_instructions(code):
+        for item in dis.get_instructions(code) if self.literal else own_instructions(code):
             operand = item.argval  # constants are resolved, which leaves docstrings out
             if item.opname == "KW_NAMES" and not self.literal:  # Python 3.11 leaves these unresolved
                 operand = code.co_consts[item.arg or 0]
-            if item.opcode in dis.hasconst or not isinstance(operand, str):
+            if item.opname in ("LOAD_CONST", "RETURN_CONST") or not isinstance(operand, str):
                 operand = self._walk(operand)
             if item.opname != "EXTENDED_ARG":
                 steps.append((item.opname, operand))
@@ -285,6 +287,8 @@ class Fingerprint:
         self._classes.append(kind)
         members = {}
         for name, member in vars(kind).items():
+            if name in ANNOTATORS:
+                continue
             if not GENERATED.fullmatch(name) or isinstance(member, types.FunctionType):
                 members[name] = member
             elif isinstance(member, staticmethod | classmethod) and objects.is_users(member.__func__):
@@ -294,7 +298,7 @@ class Fingerprint:
         if issubclass(kind, BaseModel):
             members |= {
                 name: kind.model_fields[name].get_default(call_default_factory=True)
-                for name in vars(kind).get("__annotations__", ())
+                for name in annotated_names(kind)
                 if name in kind.model_fields
             }
             if "__hash__" in members and not objects.is_users(members["__hash__"]):

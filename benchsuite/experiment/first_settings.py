@@ -5,6 +5,8 @@ import types
 
 from pydantic import BaseModel
 
+from benchsuite.annotations import annotated_names
+
 _FIRST = """
     activation actor advantage anneal_lr atoms batch_size buffer_size burn_in categorical cell cg_damping
     cg_iterations checkpoint_every clip_ratio clip_rewards critic device double dueling encoder entropy_bonus
@@ -23,7 +25,7 @@ def first_fields(kind: type[BaseModel]) -> list[str]:
     known = set(_FIRST.split())
     for base in kind.__mro__:
         if not base.__module__.startswith("benchsuite."):
-            known.update(vars(base).get("__annotations__", ()))
+            known.update(annotated_names(base))
     return [name for name in kind.model_fields if name in known]
 
 

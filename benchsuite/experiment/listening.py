@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, Protocol
 
 from benchsuite.envs.installed import is_installed
@@ -189,7 +189,8 @@ def _remove(listener: Listener, _: Frame, path: Any, folder: int) -> None:
 
 
 def _list(listener: Listener, frame: Frame, folder: Any) -> None:
-    is_globbing = _package(frame) in ("glob", "pathlib") and frame.f_code.co_name != "iterdir"
+    helpers = list(takewhile(lambda caller: _package(caller) in ("glob", "pathlib"), callers(frame)))
+    is_globbing = helpers and helpers[-1].f_code.co_name not in ("iterdir", "walk")
     if not is_globbing and (folder is None or _is_path(folder)):
         _glob_in(listener, frame, folder or os.curdir, "*")
 

@@ -7,6 +7,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from benchsuite.errors import BadInput
+from benchsuite.experiment.instructions import own_instructions
 from benchsuite.saving.state import built_in_attributes, is_built_in
 
 BETWEEN_EPOCHS = {"__init__", "make_critics", "start_epoch", "end_epoch", "state_dict", "load_state_dict"}
@@ -58,7 +59,7 @@ def check_names(kind: type) -> None:
 def _uses_of_self(code: CodeType) -> Iterator[tuple[str, str]]:
     """Each attribute, with the instruction that loads or stores it."""
     updated = set()  # as in `self.steps += 1`, which stores after other instructions
-    instructions = [item for item in dis.get_instructions(code) if item.opname != "EXTENDED_ARG"]
+    instructions = own_instructions(code)
     for index, (before, item) in enumerate(pairwise(instructions)):
         if item.opname not in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
             continue
@@ -69,8 +70,5 @@ def _uses_of_self(code: CodeType) -> Iterator[tuple[str, str]]:
 
 
 def _loads_self(instruction: dis.Instruction, code: CodeType) -> bool:
-    name = (
-        instruction.argval[-1] if isinstance(instruction.argval, tuple) and instruction.argval else instruction.argval
-    )
-    is_load = "LOAD_FAST" in instruction.opname or instruction.opname == "LOAD_DEREF"
-    return is_load and code.co_argcount > 0 and name == code.co_varnames[0]
+    is_load = instruction.opname in ("LOAD_FAST", "LOAD_DEREF")
+    return is_load and code.co_argcount > 0 and instruction.argval == code.co_varnames[0]

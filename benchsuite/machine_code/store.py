@@ -3,12 +3,11 @@
 import fcntl
 import hashlib
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from benchsuite.scheduling import report
+from benchsuite.scheduling.worker import announce
 
 DIGEST = hashlib.sha256().digest_size
 
@@ -27,12 +26,12 @@ def kept(name: str, make: Callable[[], bytes]) -> bytes:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if content := _read(folder / name):
                 return content
-            _tell("Compiling benchsuite's kernels for this processor. This takes some seconds, and happens once.")
+            announce("Compiling benchsuite's kernels for this processor. This takes some seconds, and happens once.")
             content = make()
             with suppress(OSError):
                 _write(folder / name, content)
             return content
-    _tell("Compiling benchsuite's kernels. To keep them for next time, set XDG_CACHE_HOME to a writable folder.")
+    announce("Compiling benchsuite's kernels. To keep them for next time, set XDG_CACHE_HOME to a writable folder.")
     return make()
 
 
@@ -62,8 +61,3 @@ def _read(path: Path) -> bytes | None:
 def _write(path: Path, content: bytes) -> None:
     """A reader that meets half of it finds the digest wrong, and waits for the lock."""
     path.write_bytes(hashlib.sha256(content).digest() + content)
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-    report(note=message, steps=0)  # a worker's output goes to its run's log

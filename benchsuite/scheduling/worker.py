@@ -34,6 +34,12 @@ def report(**progress: Any) -> None:
         listener(progress)
 
 
+def announce(message: str) -> None:
+    """Tell the user, whose display does not show what a worker prints."""
+    print(message, file=sys.stderr, flush=True)
+    report(note=message, steps=0)
+
+
 def die_with_parent() -> None:
     if sys.platform == "linux":
         LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -7,6 +7,7 @@ from functools import cache
 from types import CodeType, SimpleNamespace
 from typing import Any
 
+from benchsuite.annotations import ANNOTATORS
 from benchsuite.saving.holdings.holdings import Holdings
 
 
@@ -47,7 +48,7 @@ class Surroundings:
             return {
                 f"{code.__name__}.{name}": item
                 for name, item in members.items()
-                if inspect.isfunction(item) or not name.startswith("__")
+                if (inspect.isfunction(item) and name not in ANNOTATORS) or not name.startswith("__")
             }
         names = _names_in(code.__code__)
         named = {name: code.__globals__[name] for name in names if name in code.__globals__}
