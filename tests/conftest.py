@@ -1,17 +1,38 @@
 import gc
+import re
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
 
 from benchsuite.compile import step
+from benchsuite.compile.kernels.library import library
 
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These have no wheels for some Pythons and machines, so `make test` leaves them out there. Each has a mark in errors.
+WITHOUT_WHEELS = {
+    "pybullet": r"needs the bullet extra|BulletEnv` doesn't exist|No module named 'pybullet",
+    "Box2D": r"Box2D is not installed",
+}
+
 
 def pytest_collection_finish():
+    library()  # else the first test to need it would hear that it is being compiled
     gc.freeze()  # else a tenth of the time goes to looking through torch and pandas for garbage
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Exception as error:
+        for module, mark in WITHOUT_WHEELS.items():
+            if not find_spec(module) and re.search(mark, str(error)):
+                pytest.skip(f"needs {module}")
+        raise
 
 
 @pytest.fixture(autouse=True)

@@ -13,13 +13,11 @@ import psutil
 import pytest
 
 from benchsuite import Model, Scheduler, Task
-from benchsuite.envs import HAS_BULLET
 from benchsuite.runs import archive
 from benchsuite.runs.progress import read_rows
 
 ROOT = Path(__file__).parent.parent
 TINY = {"total_steps": 256, "steps_per_epoch": 64, "num_envs": 4, "eval_episodes": 2}
-needs_bullet = pytest.mark.skipif(not HAS_BULLET, reason="needs the bullet extra")
 
 
 def two_cores(test):

@@ -199,7 +199,12 @@ def test_the_command_line_counts_for_code_that_reads_it(project, monkeypatch, re
         assert (project.fit(), project.trained) == ([value], trained)
 
 
-@pytest.mark.parametrize("listing", ["glob.glob('levels/*')", "os.listdir('levels')", "list(HERE.glob('levels/*'))"])
+LISTINGS = ["glob.glob('levels/*')", "os.listdir('levels')", "list(HERE.glob('levels/*'))"]
+LISTINGS += ["list((HERE / 'levels').iterdir())", "list((HERE / 'levels').rglob('*'))"]
+LISTINGS += ["next((HERE / 'levels').walk())[2]"] if hasattr(Path, "walk") else []
+
+
+@pytest.mark.parametrize("listing", LISTINGS)
 def test_a_new_file_in_a_listed_folder_counts(project, listing):
     project.write({"study.py": returning(f"len({listing})"), "levels/a": ""})
     assert (project.fit(), project.fit(), project.trained) == ([1], [1], 0)
