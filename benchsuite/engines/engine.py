@@ -1,10 +1,14 @@
 """What `Model` and the command line ask of a place where tasks run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, ClassVar, Self
 
+from benchsuite.errors import BadInput, suggest
 from benchsuite.scheduling import Task
+from benchsuite.worklist import RunTask, distinct
 
 
 class Engine(ABC):
@@ -48,3 +52,24 @@ class Engine(ABC):
     def run(self, tasks: Sequence[Task], quiet: bool = False) -> str | None:
         jobs = self.submit(tasks, quiet)
         return self.wait(tasks, jobs, quiet)
+
+
+@dataclass(frozen=True)
+class Cluster(Engine):
+    """An engine whose fields the command line and experiment files can set."""
+
+    ADVICE: ClassVar[str] = ""  # for a name that is not one of them
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        known = [item.name for item in fields(cls)]
+        if unknown := [name for name in values if name not in known]:
+            raise BadInput(f"Unknown {cls.__name__} setting {unknown[0]!r}. {suggest(unknown[0], known)}{cls.ADVICE}")
+        return cls(**values)
+
+
+def runs_of(tasks: Iterable[Task]) -> list[RunTask]:
+    tasks = distinct(tasks)
+    if len(runs := [task for task in tasks if isinstance(task, RunTask)]) < len(tasks):
+        raise BadInput("Only a Model's tasks can run on a cluster, because nodes share the work through run folders.")
+    return runs

@@ -1,20 +1,29 @@
-"""Follow one machine's scheduler through a sweep, and record what a dead worker could not."""
+"""Follow a scheduler through a sweep, and record what a dead worker could not."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from benchsuite.engines.display import Display
 from benchsuite.engines.failures import GIVE_UP_AFTER, gist_of
 from benchsuite.errors import NotFinite
 from benchsuite.runs.claims import Claimed
 from benchsuite.runs.secrets import scrub, scrub_file
-from benchsuite.scheduling import Outcome, Scheduler, Task
+from benchsuite.scheduling import Outcome, Task
 from benchsuite.worklist import RunTask
 
 DYING_SECONDS = 2.0  # for which a killed rank may outlast its launcher, and hold its claim
+
+
+class AnyScheduler(Protocol):
+    """This machine's, or a cluster's."""
+
+    num_cores: int
+    in_process: bool
+
+    def cancel(self, tasks: Iterable[Task]) -> None: ...
 
 
 class Sweep(Display):
@@ -22,7 +31,7 @@ class Sweep(Display):
 
     def __init__(
         self,
-        scheduler: Scheduler,
+        scheduler: AnyScheduler,
         tasks: Sequence[Task],
         todo: Sequence[Task],
         quiet: bool,

@@ -3,29 +3,31 @@
 import math
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchsuite.engines.engine import Engine
+from benchsuite.engines.engine import Cluster, runs_of
 from benchsuite.engines.estimate import describe_cost
 from benchsuite.engines.slurm.commands import FOLDER, ask, queued_jobs
 from benchsuite.engines.slurm.following import follow
 from benchsuite.engines.slurm.submission import submit
 from benchsuite.errors import BadInput, suggest
 from benchsuite.scheduling import Task
-from benchsuite.worklist import RunTask, describe_plan, distinct
+from benchsuite.worklist import describe_plan
 from benchsuite.worklist.words import count
 
 SHORTEST_MINUTES = 3
 
 
 @dataclass(frozen=True)
-class Slurm(Engine):
+class Slurm(Cluster):
     """`nodes` jobs, each of which takes `cores` of one node (by default all) for `time`, and is requeued as often as
     needed.
     """
+
+    ADVICE = " Other sbatch options go under options, as options.account."
 
     partition: str | None = None
     nodes: int = 1
@@ -72,16 +74,6 @@ class Slurm(Engine):
         units = (60, 1, 1 / 60) if match[1] or len(parts) == 3 else (1, 1 / 60)
         return math.ceil(int(match[1] or 0) * 1440 + sum(part * unit for part, unit in zip(parts, units)))
 
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> "Slurm":
-        known = [item.name for item in fields(cls)]
-        if unknown := [name for name in values if name not in known]:
-            raise BadInput(
-                f"Unknown Slurm setting {unknown[0]!r}. "
-                f"{suggest(unknown[0], known)} Other sbatch options go under options, as options.account."
-            )
-        return cls(**values)
-
     def node_cores(self) -> int:
         if self.cores:
             return self.cores
@@ -124,10 +116,3 @@ class Slurm(Engine):
         if ids:
             ask("scancel", *ids)
         return len(ids)
-
-
-def runs_of(tasks: Iterable[Task]) -> list[RunTask]:
-    tasks = distinct(tasks)
-    if len(runs := [task for task in tasks if isinstance(task, RunTask)]) < len(tasks):
-        raise BadInput("Only a Model's tasks can run on Slurm, because jobs share the work through run folders.")
-    return runs
