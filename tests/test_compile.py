@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from benchsuite.compile import Untraceable, couples_rows, host, is_recording, outside, record, replay
+from benchsuite.machine_code.processor import HAS_AVX2, HAS_AVX512
 
 F = torch.nn.functional
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-40, 1e-9, 88.0, -104.0, 3e38, math.inf, -math.inf, math.nan]
@@ -258,6 +259,29 @@ def test_products_of_any_shapes_and_strides(data, sizes):
         )
     )
     assert np.array_equal(replay(record(function))(), function())
+
+
+@settings(max_examples=40)
+@given(st.data(), st.sampled_from([32, 37, 64, 300]), st.sampled_from([64, 192]), st.sampled_from([64, 128]))
+def test_products_after_a_relu_skip_its_zeros(data, rows, inner, columns):
+    floats = st.just(torch.float32)
+    left = data.draw(tensors([rows, inner], floats))
+    right = data.draw(tensors([inner, columns], floats))
+    bias = data.draw(tensors(data.draw(st.sampled_from([[columns], [rows, 1]])), floats))
+    gate = data.draw(tensors([rows, columns], floats)).contiguous()
+    left[3] = -1
+    left[5, 7] = data.draw(st.sampled_from([1, math.nan, math.inf]))
+    right[9, 2] = data.draw(st.sampled_from([1, math.nan, math.inf]))
+    finish = data.draw(
+        st.sampled_from([torch.clone, torch.relu, lambda x: torch.ops.aten.threshold_backward(x, gate.relu(), 0)])
+    )
+
+    def function():
+        return finish(torch.addmm(bias, left.relu(), right))
+
+    program = replay(record(function))
+    assert ("sparse" in [step.name for step in program.steps]) == (HAS_AVX2 and not HAS_AVX512)
+    assert np.array_equal(program(), function(), equal_nan=True)
 
 
 STATEMENTS = [

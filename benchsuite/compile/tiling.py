@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from benchsuite.compile.graph import Array, Block, Graph, Loop, Step, merged
 from benchsuite.compile.kernels.products import ADDS, DEPTH, GATES, HEIGHTS, PANEL, RECTIFIES
+from benchsuite.compile.kernels.sparse import SIDE
 from benchsuite.compile.rules.products import Finish
-from benchsuite.machine_code.processor import VECTOR
+from benchsuite.machine_code.processor import HAS_AVX2, HAS_AVX512, VECTOR
 
 SECOND_CACHE = 2**18  # bytes of the left operand that are used again for each panel of the right
 MANY_ROWS = 160  # so many make up for packing a panel
+FEWEST_SPARSE_ROWS = 32  # and so many for packing a square
+MOST_TO_TRANSPOSE = 2**19  # numbers; beyond the caches, squares come too slowly
 OUT, LEFT, RIGHT, BIAS = range(4)  # places in a loop's steps
+RELU = ("relu", "threshold_backward")
 
 
 @dataclass
@@ -91,14 +96,34 @@ def _cycles(step: Step) -> float:
     return axes.repeats * (60 + multiplying + vectors * inner * packing + detour)
 
 
+def _can_skip_zeros(step: Step) -> bool:
+    """With wider vectors a row's sums are too few to keep the processor busy, and with narrower ones loads limit it."""
+    if not HAS_AVX2 or HAS_AVX512 or step.dtype != torch.float32:
+        return False
+    axes = Axes.of(step)
+    rows, inner, columns = axes.sizes
+    if rows < FEWEST_SPARSE_ROWS or inner % SIDE or columns % SIDE or not axes.writes_vectors(4):
+        return False
+    if axes.column[1][RIGHT] != 4 and inner * columns > MOST_TO_TRANSPOSE:
+        return False
+    run, along = axes.inner[-1]
+    lies_along_rows = len(axes.rows) == 1 and axes.rows[0][1][LEFT] == 4
+    return run % SIDE == 0 and (along[LEFT] == 4 or lies_along_rows)
+
+
 def choose_kernels(graph: Graph) -> None:
     steps, graph.steps = graph.steps, []
+    rectified: set[Block] = set()  # results of a relu or its derivative. A mistake here costs only time
     for step in steps:
         if step.kind != "product":
+            if step.name in RELU or (step.is_copy and step.inputs[0].block in rectified):
+                rectified.add(step.outputs[0].block)
             graph.steps.append(step)
             continue
-        ways = [replace(way, name=name) for way in (step, _swapped(step)) for name in ("tiled", "dots")]
-        best = ways[0] if step.details.adds else min(ways, key=_cycles)
+        orders = [step] if step.details.adds else [step, _swapped(step)]
+        ways = [replace(way, name=name) for way in orders for name in ("tiled", "dots")]
+        sparse = [way for way in orders if way.inputs[0].block in rectified and _can_skip_zeros(way)]
+        best = replace(sparse[0], name="sparse") if sparse else min(ways, key=_cycles)
         if best.name == "dots":
             graph.steps.append(best)
         else:
@@ -106,7 +131,7 @@ def choose_kernels(graph: Graph) -> None:
 
 
 def _add_tiled(graph: Graph, step: Step) -> None:
-    """That kernel writes whole vectors along the columns, and so it reads the bias."""
+    """That kernel and the sparse one write whole vectors along the columns, and so they read the bias."""
     [out], (left, right, bias, *_), size = step.outputs, step.inputs, step.dtype.itemsize
     outer = range(out.ndim - step.inner)
     target = result = out.arranged(*outer)
@@ -132,12 +157,14 @@ def fuse_relu(graph: Graph) -> None:
             uses[block].append(index)
     fused = set()
     for index, step in enumerate(graph.steps):
-        if step.name not in ("relu", "threshold_backward") or step.kind != "map":
+        if step.name not in RELU or step.kind != "map":
             continue
         [out], (source, *others) = step.outputs, step.inputs
         first = uses[source.block][0]
         product = graph.steps[first]
-        if product.name != "tiled" or product.details != Finish() or uses[source.block] != [first, index]:
+        if product.name not in ("tiled", "sparse") or product.details != Finish():
+            continue
+        if uses[source.block] != [first, index]:
             continue
         is_private = source.block.memory is None and not (graph.result and graph.result.block is source.block)
         is_new = out.block.memory is None and uses[out.block][0] == index
@@ -196,4 +223,6 @@ def product_words(step: Step) -> tuple[list[Array], list[Loop], Words]:
     rows_at_once = math.ceil(rows / math.ceil(rows * depth * size / SECOND_CACHE) / HEIGHTS[0]) * HEIGHTS[0]
     flags = ADDS * finish.adds | RECTIFIES * finish.rectifies | GATES * finish.gates
     words = [*tables, right_inner, rows, inner, columns, across[RIGHT], across[BIAS], is_transposed]
+    if step.name == "sparse":
+        return operands, batch, [*words, axes.inner[-1][1][LEFT], flags]
     return operands, batch, [*words, gaps[0] if stays else 0, rows_at_once, depth, flags]

@@ -163,6 +163,16 @@ def first_lanes(count: Value, lanes: int) -> Value:
     return constant(range(lanes), INT) < at_most(count, lanes).to(INT)
 
 
+def as_bits(mask: Value) -> Value:
+    """An integer with a bit for each lane."""
+    return Value(_code().bitcast(mask.raw, ir.IntType(mask.lanes)))
+
+
+def lowest_bit(bits: Value) -> Value:
+    """The place of the lowest bit that is set. There must be one."""
+    return Value(_code().cttz(bits.raw, BIT(1)))
+
+
 def _call_by_name(name: str, returned: Any, *arguments: Any) -> Any:
     module = _code().module
     signature = ir.FunctionType(returned, [argument.type for argument in arguments])

@@ -8,7 +8,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from benchsuite.compile.kernels import control, products
+from benchsuite.compile.kernels import control, products, sparse
 from benchsuite.compile.kernels.language import FLOATS, KINDS, define_kernel
 from benchsuite.compile.kernels.lines import LINES
 from benchsuite.compile.kernels.maps import MAPS
@@ -22,6 +22,7 @@ KERNELS: dict[tuple[str, str], Callable[..., None]] = {
     **LINES,
     **{("tiled", dtype): partial(products.tiled, KINDS[dtype]) for dtype in FLOATS},
     **{("dots", dtype): partial(products.dots, KINDS[dtype]) for dtype in FLOATS},
+    ("sparse", "float32"): sparse.sparse,
 }
 
 

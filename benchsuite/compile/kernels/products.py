@@ -92,28 +92,28 @@ def _transposed(vectors: list[Value]) -> list[Value]:
     return vectors
 
 
-def _pack(
-    kind: Kind, panel: Address, right: Address, inner: Address, depth: Value, step: Value, columns: Value,
-    is_transposed: Value,
+def pack(
+    kind: Kind, line_bytes: int, panel: Address, right: Address, inner: Address, depth: Value, step: Value,
+    columns: Value, is_transposed: Value,
 ) -> None:  # fmt: skip
     """Copy some columns of the right operand into a panel, and fill it up with zeros."""
     size = size_of(kind)
-    width, side, done = PANEL // size, 32 // size, Variable(0)
+    width, side, done = line_bytes // size, 32 // size, Variable(0)
     with when(columns.equals(width) & step.equals(size)):
         for row, _ in strips(depth, (1,), done):
-            (panel + row * PANEL).store((right + inner[row]).load(kind, width))
+            (panel + row * line_bytes).store((right + inner[row]).load(kind, width))
     with when(columns.equals(width) & is_transposed.differs(0)):
         for row, _ in strips(depth, (side,), done):
             for column in loop(width, step=side):
                 corner = right + inner[row] + column * step
                 square = _transposed([(corner + step * line).load(kind, side) for line in range(side)])
                 for line, vector in enumerate(square):
-                    (panel + (row + line) * PANEL + column * size).store(vector)
+                    (panel + (row + line) * line_bytes + column * size).store(vector)
     for row in loop(depth, done.value):
-        (panel + row * PANEL).store(constant(0, kind, width))
+        (panel + row * line_bytes).store(constant(0, kind, width))
         start = right + inner[row]
         for column in loop(columns):
-            (panel + row * PANEL + column * size).store((start + column * step).load(kind))
+            (panel + row * line_bytes + column * size).store((start + column * step).load(kind))
 
 
 def tiled(
@@ -137,7 +137,7 @@ def tiled(
                 is_in_place = count.equals(width) & unpacked_step.differs(0)
                 with when(~is_in_place):
                     arguments = packed, source, right_inner + start * WORD, depth, column_step, count, is_transposed
-                    call(f"pack {kind}", partial(_pack, kind), *arguments)
+                    call(f"pack {kind}", partial(pack, kind, PANEL), *arguments)
                 panel = packed.unless(is_in_place, source + right_inner[start])
                 panel_step = select(is_in_place, unpacked_step, PANEL)
                 biases = (bias + column * size).unless(bias_step.equals(0) | (start > 0), zeros)
