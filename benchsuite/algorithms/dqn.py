@@ -80,12 +80,5 @@ class DQN(OffPolicy):
         if self.every(self.settings.target_update_every):
             self.target.follow(self.settings.tau)
 
-    def start_epoch(self, epoch: int) -> None:
-        super().start_epoch(epoch)
-        self._noise = self._exploration_noise()
-
     def _exploration_noise(self) -> Iterator[Array]:
         return falling_epsilon(self._setup, self.actor, self._exploration, self.steps, self._random_steps)
-
-    def explore(self, observations: Array) -> Array:
-        return self.policy.decide(observations, next(self._noise), self.memory)

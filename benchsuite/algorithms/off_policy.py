@@ -1,5 +1,6 @@
 """The base of the off-policy algorithms: store every step, and learn from samples of the replay buffer."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
 from benchsuite.learning.context import Setup
+from benchsuite.learning.exploration import BLOCK, actors_noise
 from benchsuite.learning.randomness import same_on_all_ranks
 from benchsuite.learning.sources.fresh import FreshSteps
 from benchsuite.learning.sources.hindsight import HindsightReplay
@@ -45,13 +47,20 @@ class OffPolicy(Algorithm):
         self._sample = self._context.step("sampling a batch", self.replay.sample)
         self._update = self._context.step("the update", self._sample_and_update)
 
+    def start_epoch(self, epoch: int) -> None:
+        super().start_epoch(epoch)
+        self._noise = self._exploration_noise()
+
+    def _exploration_noise(self) -> Iterator[Array]:
+        block = 1 if self.compiler.checked else BLOCK  # a user's code may change the actor's noise at any step
+        return actors_noise(self._setup, self.actor, self._exploration, block)
+
     def explore(self, observations: Array) -> Array:
         """Actions for this rank's envs. Noise is drawn for the envs of all ranks."""
         ranks, actions = self.ranks, self.policy.actions
         if self.steps < self._random_steps and action_kind(actions.space) == "Box":
             return self._exploration.uniform(-1, 1, (ranks.num_envs, actions.size))[ranks.envs].astype(np.float32)
-        noise = self.policy.noise(self._exploration, ranks.num_envs)
-        return self.policy.decide(observations, noise[ranks.envs], self.memory)
+        return self.policy.decide(observations, next(self._noise), self.memory)
 
     def act(self, observations: Array) -> Array:
         if self.memory:

@@ -1,4 +1,4 @@
-"""Random actions for a greedy actor."""
+"""The noise with which off-policy actors explore."""
 
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -8,9 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.learning.context import Setup
-from benchsuite.nn.actors import GreedyActor
+from benchsuite.nn.actors import Actor, GreedyActor
 
 BLOCK = 128  # steps whose noise is drawn at once, since that costs little more than one step's
+
+
+def actors_noise(setup: Setup, actor: Actor, generator: np.random.Generator, block: int) -> Iterator[NDArray[Any]]:
+    """The actor's own kind of noise, for this rank's envs at each step."""
+    ranks = setup.ranks
+    while True:
+        noise = actor.noise(generator, (block, ranks.num_envs, actor.noise_size))
+        yield from noise[:, ranks.envs].astype(np.float32)
 
 
 def greedy_noise(

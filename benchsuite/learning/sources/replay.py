@@ -51,7 +51,8 @@ class Replay(Stateful):
         self.batch = context.table(settings.batch_size, settings.sequence_length)
         self.stretches = context.table(settings.batch_size, span)
         self._fractions = np.zeros(settings.batch_size)
-        self._noise: dict[str, Array] = {}
+        self._noise_names: list[str] = []
+        self._noise = np.zeros((0, len(self.batch), setup.actions.size), np.float32)
         self._sampleable = np.zeros(2, np.int64)  # the first step, and how many there are
 
     def add(self, observations: Array, actions: Array, rewards: Array, transition: Transition, **extras: Array) -> None:
@@ -64,14 +65,14 @@ class Replay(Stateful):
 
     def add_noise(self, *names: str) -> None:
         """Give the batch fields of standard normal noise, in the shape of its actions."""
-        for name in names:
-            self._noise[name] = np.zeros((len(self.batch), self._context.setup.actions.size), np.float32)
+        self._noise_names += [name for name in names if name not in self._noise_names]
+        self._noise = np.zeros((len(self._noise_names), *self._noise.shape[1:]), np.float32)
 
     def draw(self, generator: np.random.Generator) -> None:
         """The random numbers of the next `sample`. All ranks draw the same."""
         generator.random(out=self._fractions)
-        for noise in self._noise.values():
-            generator.standard_normal(dtype=np.float32, out=noise)
+        if self._noise_names:
+            generator.standard_normal(dtype=np.float32, out=self._noise)
         self._note_sampleable()
 
     def _note_sampleable(self) -> None:
@@ -99,7 +100,7 @@ class Replay(Stateful):
             fields["last_steps"] = samples + fields["last_steps"]  # as samples of `stretches`
             self.stretches.fill(**self._read(*_along(steps, envs, self.stretches.length), self.read_inputs))
         fields["rewards"] = self._rewards.scaled(fields["rewards"])
-        self.batch.fill(**fields, **{name: live(noise) for name, noise in self._noise.items()})
+        self.batch.fill(**fields, **dict(zip(self._noise_names, map(live, self._noise))))
 
     def _read(self, steps: Tensor, envs: Tensor, read: Callable[[Tensor, Tensor], Fields]) -> Fields:
         """Each rank reads its own envs' rows."""
