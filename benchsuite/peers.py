@@ -16,6 +16,7 @@ from benchsuite.envs.wrappers import TaskReturns
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.budget import OFF_POLICY_EPOCH, ON_POLICY_EPOCH, most_steps, whole_epochs
 from benchsuite.experiment.settings import Count, Fraction, RunSettings, Whole, round_up
+from benchsuite.extras import needs_extra
 from benchsuite.seeding import derive_seed
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def _peer(library: str, algorithm: str) -> "Peer":
         raise BadInput(f"{library} has no algorithm {algorithm!r} to offer. {suggest(str(algorithm), known)}")
     module, name = known[algorithm.lower()]
     if not find_spec(module):
-        raise BadInput(f'{module} is not installed: pip install ".[{EXTRAS[library]}]" in the benchsuite checkout.')
+        raise BadInput(f"{module} is not installed. It comes with {needs_extra(EXTRAS[library])}")
     return Peer(library, module, name)
 
 

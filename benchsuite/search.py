@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from benchsuite.analysis.failure import RunsFailed
 from benchsuite.errors import BadInput
 from benchsuite.experiment.plan import whole_number
+from benchsuite.extras import needs_extra
 from benchsuite.runs.progress import read_rows
 from benchsuite.worklist import RunTask
 
@@ -79,9 +80,7 @@ class Halving:
         try:
             import optuna
         except ImportError:
-            raise BadInput(
-                'Search needs the search extra: pip install ".[search]" in the benchsuite checkout.'
-            ) from None
+            raise BadInput(f"Search needs {needs_extra('search')}") from None
         if not isinstance(space, Mapping) or not space:
             raise BadInput(
                 "The search space must be a dict such as {'actor.lr': Range(1e-5, 1e-2, log=True), 'gamma': "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from benchsuite.cli import export, reading, report
+from benchsuite.cli import doctor, export, reading, report
 from benchsuite.cli.options import given, option, parse
 from benchsuite.cli.selection import selecting
 from benchsuite.errors import BadInput
@@ -208,6 +208,7 @@ def replay(
 app.command("eval", help="Score a saved policy again. The run's own score stays.")(replay)
 app.command("play", help="Show a saved policy in a window, or record it with --video.")(replay)
 app.command()(export.export)
+app.command()(doctor.doctor)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from benchsuite.errors import BadInput
+from benchsuite.extras import needs_extra
 from benchsuite.nn.export_trial import Actions, Trial
 from benchsuite.nn.portable import Portable
 from benchsuite.runs.files import write_whole
@@ -19,7 +20,7 @@ try:
     import onnx
     import onnxruntime
 except ImportError:
-    raise BadInput('Exporting needs the onnx extra: pip install ".[onnx]" in the benchsuite checkout.') from None
+    raise BadInput(f"Exporting needs {needs_extra('onnx')}") from None
 
 OPSET = 18
 TO_PYTHON = {"__bool__", "__int__", "__index__", "__float__", "__array__"}

@@ -91,10 +91,7 @@ def join(ranks: int) -> Any:
         MPI.Init_thread()
     world = MPI.COMM_WORLD
     if world.size != ranks:
-        library = MPI.Get_library_version().strip("\0").splitlines()[0]
-        raise RuntimeError(
-            f"{ranks} ranks were started, but {' '.join(library.split())} sees a world of {world.size}. {MISMATCH}"
-        )
+        raise RuntimeError(f"{ranks} ranks were started, but {library_name()} sees a world of {world.size}. {MISMATCH}")
     # MPICH removes its shared memory only at a clean end. Once all ranks have mapped it, it needs no name.
     world.Barrier()
     with suppress(FileNotFoundError):
@@ -102,6 +99,13 @@ def join(ranks: int) -> Any:
             if (path := line.split()[-1]).startswith("/dev/shm/mpich_shm_"):
                 Path(path).unlink(missing_ok=True)
     return world
+
+
+def library_name() -> str:
+    """With its version. It starts MPI."""
+    from mpi4py import MPI
+
+    return " ".join(MPI.Get_library_version().strip("\0").splitlines()[0].split())
 
 
 def is_error(error: BaseException) -> bool:

@@ -14,6 +14,7 @@ from benchsuite.engines.slurm.jobs import Job
 from benchsuite.engines.slurm.payload import export_option, inherited, write_tasks
 from benchsuite.engines.slurm.spanning import SpanningJob
 from benchsuite.errors import BadInput
+from benchsuite.extras import needs_extra
 from benchsuite.scheduling import mpi
 from benchsuite.scheduling.processes import ONE_THREAD
 from benchsuite.worklist import RunTask, announce, unfinished
@@ -28,7 +29,7 @@ WARNING_SECONDS = 30  # Slurm may warn up to a minute earlier than asked
 def submit(runs: list[RunTask], cluster: "Slurm", quiet: bool) -> list[str]:
     """Returns the ids of the jobs."""
     if not find_spec("submitit"):
-        raise BadInput('Slurm needs the slurm extra: pip install ".[slurm]" in the benchsuite checkout.')
+        raise BadInput(f"Slurm needs {needs_extra('slurm')}")
     cores = cluster.node_cores()
     if (widest := max(task.ranks for task in runs)) > cores * cluster.nodes:
         raise BadInput(
