@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import math
 import os
 import random
@@ -134,9 +135,11 @@ def test_a_torch_distribution_is_traced_followed_and_still_checks_its_values(cap
     values, kept = torch.ones(2), torch.distributions.Exponential(torch.ones(2))
     program = make_program(lambda: kept.log_prob(values) + torch.distributions.Normal(values, 1).entropy() * 0)
     kept.rate = torch.full((2,), 2.0)
-    assert program() == pytest.approx([math.log(2) - 2] * 2) and capsys.readouterr().err == ""
+    assert program() == pytest.approx([math.log(2) - 2] * 2)
+    is_traced = "_is_all_true" in inspect.getsource(torch.distributions.Distribution)  # torch 2.6 checks in Python
+    assert (capsys.readouterr().err == "") == is_traced
     values[0] = -1
-    with pytest.raises(ValueError, match="invalid parameter or value"):
+    with pytest.raises(ValueError, match="invalid parameter or value" if is_traced else "within the support"):
         program()
 
 
