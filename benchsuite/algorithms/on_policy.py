@@ -17,6 +17,7 @@ from benchsuite.experiment.settings import OnPolicySettings
 from benchsuite.learning.advantages import Steps, estimated, standardized
 from benchsuite.learning.bootstrapping import Bootstrap
 from benchsuite.learning.context import Setup
+from benchsuite.learning.learner import Learner
 from benchsuite.learning.sharing import divided
 from benchsuite.learning.sources.collecting import Collector
 from benchsuite.learning.sources.rollout import Rollout
@@ -35,22 +36,12 @@ class OnPolicy(Algorithm):
     def __init__(self, setup: Setup) -> None:
         settings = setup.settings
         super().__init__(setup, "stochastic", settings.actor)
-        actor = self.actor
-        actor.log_std.requires_grad_(actor.log_std.requires_grad and settings.noise == "learned")
-        actor.log_std.detach().fill_(math.log(settings.initial_std))
-        self._old_log_std = actor.log_std.detach().clone()
-        shared = actor.network if settings.shared_layers else None
-        self.critic = Network(self.blueprint(settings.critic), 1, shared=shared).to(settings.device)
-
+        for actor in self._stochastic_actors():
+            actor.log_std.requires_grad_(actor.log_std.requires_grad and settings.noise == "learned")
+            actor.log_std.detach().fill_(math.log(settings.initial_std))
+        self._old_log_stds = [actor.log_std.detach().clone() for actor in self._stochastic_actors()]
+        self._add_critic_and_learners()
         self.ownership.keep("critic")
-
-        if settings.value_weight:
-            self.actor_learner = self.add_learner("joint", self._joint_objective, [actor, self.critic], settings.actor)
-        else:
-            # Checkpoints hold the optimizer's moments in this order, with shared layers last.
-            trained: list[Any] = [actor.log_std, actor.network.head, actor] if shared else [actor]
-            self.actor_learner = self.add_learner("actor", self.actor_objective, trained, settings.actor)
-            self.critic_learner = self.add_learner("critic", self._critic_objective, self.critic, settings.critic)
 
         steps = settings.update_steps // settings.num_envs
         normalizer = self.policy.normalizer
@@ -58,6 +49,21 @@ class OnPolicy(Algorithm):
         self.batch = self._rollout.batch
         self.critic_bootstrap = Bootstrap(self._context, self._rollout, self.critic, self.policy, self.memory)
         self._recall = self._context.step("recalling a rollout", self._fill_as_sampled)
+
+    def _stochastic_actors(self) -> list[StochasticActor]:
+        return [self.actor]
+
+    def _add_critic_and_learners(self) -> None:
+        settings, actor = self.settings, self.actor
+        shared = actor.network if settings.shared_layers else None
+        self.critic = Network(self.blueprint(settings.critic), 1, shared=shared).to(settings.device)
+        if settings.value_weight:
+            self.actor_learner = self.add_learner("joint", self._joint_objective, [actor, self.critic], settings.actor)
+        else:
+            # Checkpoints hold the optimizer's moments in this order, with shared layers last.
+            trained: list[Any] = [actor.log_std, actor.network.head, actor] if shared else [actor]
+            self.actor_learner = self.add_learner("actor", self.actor_objective, trained, settings.actor)
+            self.critic_learner = self.add_learner("critic", self._critic_objective, self.critic, settings.critic)
 
     # Losses
 
@@ -74,7 +80,7 @@ class OnPolicy(Algorithm):
 
     def old_policy(self, batch: Batch) -> Distribution:
         """The distribution from which `batch.actions` were drawn."""
-        return self.actor.distribution(batch.outputs, self._old_log_std)
+        return self.actor.distribution(batch.outputs, self._old_log_stds[0])
 
     def actor_objective(self, batch: Batch, policy: Distribution | None = None) -> Tensor:
         policy = policy or self.current_policy(batch)
@@ -109,14 +115,19 @@ class OnPolicy(Algorithm):
             self.update_critic()
 
     def update_actor(self) -> None:
+        passes = self._take_passes(self.actor_learner, lambda: self.compute(self.divergences).mean())
+        self.log("loss/actor_passes", passes)
+
+    def _take_passes(self, learner: Learner, divergence: Callable[[], Tensor]) -> int:
+        """Returns how many there were."""
         actor, limit = self.settings.actor, self.settings.target_kl
         passes = 0
         while passes < actor.passes:
-            self.actor_learner.step(self.batch, self.mini_batches(actor.mini_batches))
+            learner.step(self.batch, self.mini_batches(actor.mini_batches))
             passes += 1
-            if limit and passes < actor.passes and self.compute(self.divergences).mean() > limit:
+            if limit and passes < actor.passes and divergence() > limit:
                 break
-        self.log("loss/actor_passes", passes)
+        return passes
 
     def update_critic(self) -> None:
         for _ in range(self.settings.critic.passes):
@@ -172,7 +183,8 @@ class OnPolicy(Algorithm):
         settings = self.settings
         if settings.noise != "learned":
             change = (settings.final_std - settings.initial_std) * self.progress if settings.noise == "annealed" else 0
-            self.actor.log_std.fill_(math.log(settings.initial_std + change))
+            for actor in self._stochastic_actors():
+                actor.log_std.fill_(math.log(settings.initial_std + change))
 
     def observe(self, observations: NDArray[Any], actions: NDArray[Any], transition: Transition) -> None:
         super().observe(observations, actions, transition)
@@ -214,8 +226,12 @@ class OnPolicy(Algorithm):
         batch.fill(returns=returns)
         self.update()
 
+    def _keep_log_stds(self) -> None:
+        for old, actor in zip(self._old_log_stds, self._stochastic_actors()):
+            old.copy_(actor.log_std.detach())
+
     def _fill_as_sampled(self) -> None:
-        self._old_log_std.copy_(self.actor.log_std.detach())
+        self._keep_log_stds()
         recalled = self.compute(self._as_sampled)
         self.batch.fill(values=recalled[:, 0], log_probs=recalled[:, 1], outputs=recalled[:, 2:])
 

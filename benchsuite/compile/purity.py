@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 NETWORKS = (
     "torch.nn.", "benchsuite.nn.actors", "benchsuite.nn.distributions", "benchsuite.nn.encoders",
     "benchsuite.nn.layers", "benchsuite.nn.networks", "benchsuite.nn.streams", "benchsuite.nn.modules",
+    "benchsuite.nn.mixers", "benchsuite.nn.teams",
 )  # fmt: skip
 TRUSTED = (
     *NETWORKS, "torch._jit_internal", "torch._tensor", "torch._VF", "torch.autograd", "torch.distributions",

@@ -11,6 +11,7 @@ from benchsuite.envs.native.batched import NativeSimulator, choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import GymnasiumSimulator, Simulator
 from benchsuite.envs.source import EnvSource
+from benchsuite.envs.teams.env import TeamEnv, TeamSimulator
 from benchsuite.envs.vector import VectorEnv
 from benchsuite.envs.wrappers import Env
 from benchsuite.envs.wrapping import play_whole_episodes
@@ -51,6 +52,8 @@ def _filled(first: Env, make: Callable[[], tuple[Env, int | None]], count: int) 
 def _of_separate_envs(source: EnvSource, envs: list[Env], limit: int | None, fast: bool) -> Simulator:
     if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
+    if isinstance(envs[0], TeamEnv):
+        return TeamSimulator(envs, limit)
     if source.is_masked:
         return MaskedSimulator(envs, limit)
     may_be_fast = fast and source.is_stock and envs[0].render_mode is None

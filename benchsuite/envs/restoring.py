@@ -9,7 +9,7 @@ from benchsuite.saving.holdings.kinds import saves_itself
 # The tests show that an episode of these depends on its seed and actions alone. Box2D's also depend on earlier ones.
 REPLAYABLE = (
     "gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "gymnasium.envs.mujoco", "ale_py.",
-    "pybullet_envs_gymnasium.", "benchsuite.envs.bullet",
+    "pybullet_envs_gymnasium.", "benchsuite.envs.bullet", "mpe2.",
 )  # fmt: skip
 
 

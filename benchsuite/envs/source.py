@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from importlib import import_module
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -18,10 +19,11 @@ from benchsuite.envs import HAS_BULLET
 from benchsuite.envs.atari import is_preprocessed, make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
 from benchsuite.envs.legacy import LegacyEnv, find_legacy
-from benchsuite.envs.naming import callable_name
 from benchsuite.envs.native.protocol import VectorMaker, call_for_one, is_vector
 from benchsuite.envs.native.single import OneOfVector
-from benchsuite.envs.wrappers import Env, ReplacedLimit, inner_time_limits, insert_meter
+from benchsuite.envs.teams.env import TeamEnv
+from benchsuite.envs.teams.finding import named_maker, registered_team, registry
+from benchsuite.envs.wrappers import Env, ReplacedLimit, has_agents, inner_time_limits, insert_meter
 from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput, suggest
 from benchsuite.extras import needs_extra
@@ -32,6 +34,7 @@ FAMILIES = {
     r"ale_py\.": "atari",
     r"pybullet_envs_gymnasium\.gym_(locomotion|pendulum)": "bullet_locomotion",
     r"pybullet_envs_gymnasium\.gym_manipulator|benchsuite\.envs\.bullet\.kuka": "bullet_manipulation",
+    r"mpe2\.": "mpe",
 }
 BULLET_FROM_CONDA = """Where PyBullet has no wheel, that compiles C++ for some minutes. A conda env needs no compiler:
   conda install -c conda-forge pybullet && pip install --no-deps 'pybullet-envs-gymnasium>=0.6,<0.7'"""
@@ -43,6 +46,7 @@ class EnvSource:
     maker: EnvSpec | Callable[..., Any]
     wrappers: tuple[Wrapper, ...] = ()
     is_masked: bool = False  # whether its action masks are obeyed
+    reads_state: bool = False  # whether a parallel env's `state()` is a part of its flat observations
 
     @property
     def entry_point(self) -> str:
@@ -62,12 +66,20 @@ class EnvSource:
     def with_settings(self, settings: Any) -> "EnvSource":
         # A training function's further settings are its own business.
         is_masked = "action_masks" in type(settings).model_fields and settings.action_masks
-        return dataclasses.replace(self, wrappers=settings.wrappers, is_masked=is_masked)
+        reads_state = getattr(type(settings), "reads_state", None) is not None and settings.reads_state
+        return dataclasses.replace(self, wrappers=settings.wrappers, is_masked=is_masked, reads_state=reads_state)
 
     def make(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """An env without its time limit, and the limit: the caller counts steps, so that it can save the count."""
         task, limit = self.make_task(kwargs, time_limit)
-        return wrap(task, limit, self.wrappers), limit
+        return self.wrap(task, limit), limit
+
+    def wrap(self, task: Env, time_limit: int | None) -> Env:
+        if isinstance(task, TeamEnv) and self.wrappers:
+            from benchsuite.envs.teams.wrapping import wrap_team  # it needs an extra
+
+            return wrap_team(task, time_limit, self.wrappers, self.reads_state)
+        return wrap(task, time_limit, self.wrappers)
 
     def make_task(self, kwargs: Mapping[str, Any], time_limit: int | None = None) -> tuple[Env, int | None]:
         """The same without `wrappers`."""
@@ -82,6 +94,8 @@ class EnvSource:
                 f"{self.name} must make an env with reset, step, observation_space and action_space, but it made "
                 f"{env!r}."
             )
+        if has_agents(env):
+            return TeamEnv(env, self.is_masked, self.reads_state), time_limit
         env = env if isinstance(env, gymnasium.Env) else LegacyEnv(env)
         limits = []
         while type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
@@ -111,16 +125,18 @@ def _call(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def resolve_env(env: Any) -> EnvSource:
-    """From a Gymnasium id, `"module:Id"`, or a class or function that makes an env."""
+    """From an id of Gymnasium's or PettingZoo's, `"module:Id"`, or a class or function that makes an env."""
     if isinstance(env, EnvSource):
         return env
+    if isinstance(env, ModuleType) and hasattr(env, "parallel_env"):
+        env = env.parallel_env
     if not isinstance(env, str):
         if not callable(env):
             raise BadInput(
                 f"env must be a Gymnasium id, or a class or function that makes an env, not {env!r}. "
                 "Each run makes its own envs."
             )
-        return EnvSource(callable_name(env), env)
+        return EnvSource(*named_maker(env))
     module, _, name = env.rpartition(":")
     is_bullets = re.fullmatch(r"(pybullet_envs_gymnasium:)?\w+BulletEnv-v\d+", env)
     if is_bullets and not HAS_BULLET and name not in gymnasium.registry:
@@ -136,7 +152,12 @@ def resolve_env(env: Any) -> EnvSource:
             raise BadInput(f"{name} needs {needs_extra('atari')}") from None
     if name in gymnasium.registry:
         return EnvSource(name, loaded_spec(gymnasium.registry[name]))
-    if callable(maker := find_legacy(name) or getattr(imported, name, None)):
+    if team := registered_team(name):
+        return EnvSource(*team)
+    maker = find_legacy(name) or getattr(imported, name, None)
+    if isinstance(maker, ModuleType) or (name == "parallel_env" and callable(maker)):
+        return resolve_env(maker)
+    if callable(maker):
         return EnvSource(name, maker)
     if imported is not None:
         raise BadInput(
@@ -146,7 +167,7 @@ def resolve_env(env: Any) -> EnvSource:
         )
     raise BadInput(
         f"Unknown env {name!r}. "
-        f"{suggest(name, gymnasium.registry)} For an env from another package, write 'package:{name}'."
+        f"{suggest(name, [*gymnasium.registry, *registry()])} For an env from another package, write 'package:{name}'."
     )
 
 

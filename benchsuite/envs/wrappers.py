@@ -11,11 +11,24 @@ Env = gymnasium.Env[Any, Any]
 # By name, since other libraries have their own.
 LEARNING_AIDS = {"NormalizeReward", "ClipReward", "ClipRewardEnv"}  # they change rewards, but not the task
 RECORDERS = {"RecordEpisodeStatistics", "Monitor"}  # they mark where the user measures returns
+PETTINGZOO_CHECKS = (  # its stock envs come in these, which learn nothing
+    "pettingzoo.utils.conversions", "pettingzoo.utils.wrappers.order_enforcing",
+    "pettingzoo.utils.wrappers.assert_out_of_bounds", "pettingzoo.utils.wrappers.clip_out_of_bounds",
+)  # fmt: skip
 
 
 def layers(env: Any) -> list[Any]:
     """From the outermost wrapper to the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+    if isinstance(env, gymnasium.Wrapper) or type(env).__module__ == "benchsuite.envs.teams.env":
+        return [env, *layers(env.env)]
+    held = getattr(env, "__dict__", {}) if has_agents(env) else {}
+    inner = held.get("env", held.get("aec_env"))  # where PettingZoo's wrappers and converters keep it
+    return [env, *layers(inner)] if has_agents(inner) else [env]
+
+
+def has_agents(env: Any) -> bool:
+    """Whether it is in PettingZoo's form, in which spaces are methods."""
+    return not isinstance(env, gymnasium.Env) and callable(getattr(env, "action_space", None))
 
 
 def all_layers(env: Any) -> list[Any]:
@@ -29,7 +42,7 @@ def is_a(layer: Any, names: set[str]) -> bool:
 
 
 def is_stock(layer: Any) -> bool:
-    return type(layer).__module__.startswith(("gymnasium.", "benchsuite."))
+    return type(layer).__module__.startswith(("gymnasium.", "benchsuite.", *PETTINGZOO_CHECKS))
 
 
 def inner_time_limits(env: Env) -> list[Any]:

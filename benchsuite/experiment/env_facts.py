@@ -2,7 +2,7 @@
 
 import copy
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
@@ -13,8 +13,10 @@ from benchsuite.envs.native.batched import choose_stepping
 from benchsuite.envs.native.single import OneOfVector
 from benchsuite.envs.simulator import check_reward, observation_layout
 from benchsuite.envs.source import EnvSource
-from benchsuite.envs.spaces import action_kind
+from benchsuite.envs.spaces import ObservationLayout, action_kind
 from benchsuite.envs.statistics import moments_of
+from benchsuite.envs.teams.env import TeamEnv
+from benchsuite.envs.teams.layout import AgentSpaces
 from benchsuite.envs.wrappers import (
     LEARNING_AIDS,
     Env,
@@ -27,6 +29,7 @@ from benchsuite.envs.wrappers import (
 )
 from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput
+from benchsuite.experiment.team_facts import check_pairing, try_team
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code
 from benchsuite.saving.state import is_built_in
@@ -45,19 +48,29 @@ class EnvFacts:
     warnings: tuple[str, ...] = ()
     has_inner_limit: bool = False
     normalisers: tuple[str, ...] = ()
+    agents: AgentSpaces | None = None
 
 
 def look_at(
-    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...] = (), is_masked: bool = False, time_limit: int | None = None
+    code: Code,
+    kwargs: Tree,
+    wrappers: tuple[Wrapper, ...] = (),
+    is_masked: bool = False,
+    time_limit: int | None = None,
+    reads_state: bool = False,
 ) -> EnvFacts:
     code.enter()
-    task, limit = code.env.make_task(kwargs)
-    env = wrap(task, time_limit or limit, wrappers)
+    source = replace(code.env, wrappers=wrappers, is_masked=is_masked, reads_state=reads_state)
+    task, limit = source.make_task(kwargs)
+    check_pairing(code.algorithm, task)
+    env = source.wrap(task, time_limit or limit)
+    if isinstance(env, TeamEnv):
+        return _look_at_team(code, env, reads_state)
     size, stack = 0, 1
     warnings = [*doubts_about_scores(env), *_advice_on_wrapping(code.env, task)]
     if not code.algorithm.is_function:
         layout = observation_layout(env)
-        size = layout.size * 4 - int(layout.image_columns.sum()) * 3
+        size = _bytes(layout)
         stack = 1 if is_masked else layout.stack
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
@@ -93,6 +106,18 @@ def look_at(
     )
     env.close()
     return facts
+
+
+def _look_at_team(code: Code, env: TeamEnv, reads_state: bool) -> EnvFacts:
+    with closing(env):
+        warnings = tuple(f"{code.env.name}: {warning}" for warning in try_team(code.algorithm, env, reads_state))
+    layout = env.layout
+    actions = {agent.name: _shapes(agent.actions.space) for agent in layout.agents}
+    return EnvFacts(_shapes(layout.space), actions, _bytes(layout), 1, warnings=warnings, agents=layout.agent_spaces)
+
+
+def _bytes(layout: ObservationLayout) -> int:
+    return layout.size * 4 - int(layout.image_columns.sum()) * 3
 
 
 def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool) -> None:

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from benchsuite.envs.teams.policies import assign_policies
 from benchsuite.envs.wrapping import Wrapper, describe_wrappers
 from benchsuite.errors import BadInput, last_line
 from benchsuite.experiment.env_facts import EnvFacts, check_hindsight, look_at
 from benchsuite.experiment.settings import DQNSettings, OffPolicySettings
+from benchsuite.experiment.team_settings import TeamSettings
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code, Variant, plain
 from benchsuite.scheduling import Scheduler, Task
@@ -22,10 +24,16 @@ def _for_variant(facts: EnvFacts, variant: Variant) -> EnvFacts:
 
 
 def _look_or_explain(
-    code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool, relabels: bool, limit: int | None
+    code: Code,
+    kwargs: Tree,
+    wrappers: tuple[Wrapper, ...],
+    is_masked: bool,
+    relabels: bool,
+    limit: int | None,
+    reads_state: bool,
 ) -> EnvFacts | str:
     try:
-        facts = look_at(code, kwargs, wrappers, is_masked, limit)
+        facts = look_at(code, kwargs, wrappers, is_masked, limit, reads_state)
         if relabels:
             check_hindsight(code, kwargs, wrappers, is_masked)
         return facts
@@ -44,6 +52,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         is_masked = variant.env.is_masked
         limit = variant.settings.max_episode_steps if wrappers else None  # a wrapper may read it
         options = {"kwargs": kwargs, "wrappers": wrappers, "is_masked": is_masked, "relabels": relabels, "limit": limit}
+        options["reads_state"] = variant.env.reads_state
         key = code, repr(plain(options))
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
@@ -69,8 +78,10 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             raise BadInput(f"The env {outcome.id} can't be made: {last_line(outcome.error)}\n\n{outcome.error}")
         if isinstance(outcome.value, str):
             raise BadInput(f"{outcome.id}: {outcome.value}")
-    for training, evaluation in wanted.values():
+    for variant, (training, evaluation) in wanted.items():
         trained, scored = outcomes[training].value, outcomes[evaluation].value
+        if isinstance(variant.settings, TeamSettings):
+            assign_policies(variant.settings.policies, trained.agents)
         if (trained.observations, trained.actions) != (scored.observations, scored.actions):
             raise BadInput(
                 f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. "

@@ -35,7 +35,13 @@ from benchsuite.runs.secrets import environment_secrets, redacted, secrets_in
 
 MISSING = object()
 SCALARS = (type(None), bool, int, float, str)
-ENGINES = {"gymnasium.envs.mujoco": "mujoco", "pybullet_envs": "pybullet", "benchsuite.envs.bullet": "pybullet"}
+ENGINES = {
+    "gymnasium.envs.mujoco": "mujoco",
+    "pybullet_envs": "pybullet",
+    "benchsuite.envs.bullet": "pybullet",
+    "mpe2.": "mpe2",
+    "pettingzoo.": "pettingzoo",
+}
 """The physics behind entry points that start so."""
 EVALUATION = ("eval_episodes", "eval_env_kwargs", "eval_sample", "eval_epsilon", "eval_step_limit")
 ENDING = ("total_steps", *EVALUATION)

@@ -68,7 +68,8 @@ class Bootstrap(Stateful):
         size = self._ends.rows
         for first in range(0, len(steps), size):
             chosen = np.arange(first, first + size) % len(steps)  # the last part is filled up with earlier ones
-            next_values[steps[chosen], envs[chosen]] = self._values_after(steps[chosen], envs[chosen])
+            after = self._values_after(steps[chosen], envs[chosen])
+            next_values[steps[chosen], envs[chosen]] = after.reshape(size, *values.shape[2:])  # a team has several
         return rollout.by_sample(next_values)
 
     def _values_after(self, steps: NDArray[np.intp], envs: NDArray[np.intp]) -> NDArray[Any]:
@@ -82,5 +83,6 @@ class Bootstrap(Stateful):
     def _end_values(self, batch: Batch) -> Tensor:
         critic, observations = self._critic, self._policy.normalizer(batch.observations)
         if critic.cell is None:
-            return critic.read(critic.hidden(observations)).squeeze(1)
-        return critic.read(critic.states(observations, batch.context, batch.critic_state)).squeeze(1)
+            values: Tensor = critic(observations)
+            return values
+        return critic.read(critic.states(observations, batch.context, batch.critic_state))

@@ -26,13 +26,13 @@ class RewardTransform(RunningMoments):
     def clipped(self, rewards: NDArray[Any]) -> NDArray[Any]:
         return np.sign(rewards) if self._settings.clip_rewards else rewards
 
-    def observe(self, rewards: NDArray[Any], ended: NDArray[np.bool_]) -> None:
-        """Learn the scale from consecutive steps, of shape (steps, this rank's envs)."""
+    def observe(self, rewards: NDArray[Any], ended: NDArray[np.bool_], counted: Any = ...) -> None:
+        """Learn the scale from consecutive steps, of shape (steps, this rank's envs), or from the `counted` ones."""
         carried = np.full(rewards.shape, self._settings.gamma)
         carried[1:][ended[:-1]] = 0
         returns = accumulate(rewards, carried, self.returns)
         self.returns = np.where(ended[-1], 0, returns[-1])
-        self.update(returns.ravel(), self._ranks)
+        self.update(returns[counted].ravel(), self._ranks)
 
     def scaled(self, rewards: Tensor) -> Tensor:
         if not self._settings.scale_rewards:

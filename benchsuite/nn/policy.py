@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ from benchsuite.envs.batches import flat_rows, reward_rows
 from benchsuite.envs.outer_normalization import OuterNormalization, outer_normalization
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.envs.statistics import Statistics, install
+from benchsuite.envs.teams.layout import TeamActions, TeamLayout
 from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput
-from benchsuite.nn.actors import ACTORS
+from benchsuite.nn.actors import ACTORS, Actor
 from benchsuite.nn.independence import check_rows_are_independent, unchanged
 from benchsuite.nn.layers import Initializer
 from benchsuite.nn.memory import Memory, context_size
@@ -67,8 +68,8 @@ class Policy(Stateful):
     def __init__(self, blueprint: Blueprint, compiler: Compiler | None = None, device: str = "cpu") -> None:
         self.observations = blueprint.observations
         self.actions = blueprint.actions
-        self.actor = ACTORS[blueprint.architecture["kind"]](blueprint).to(device).eval()
-        self.normalizer = ObservationNormalizer(self.observations.size, self.observations.vector_columns)
+        self.actor = self._make_actor(blueprint).to(device).eval()
+        self.normalizer = self._make_normalizer()
         self.wrapper_statistics: Statistics = {}
         self._architecture = blueprint.architecture
         self._compiler = compiler or Compiler()
@@ -77,6 +78,12 @@ class Policy(Stateful):
         self._generator: np.random.Generator | None = None
         self._may_mix_rows = bool(self._architecture.get("module") or self._architecture["encoder"]["module"])
         self.reset()
+
+    def _make_actor(self, blueprint: Blueprint) -> Actor:
+        return ACTORS[blueprint.architecture["kind"]](blueprint)
+
+    def _make_normalizer(self) -> ObservationNormalizer:
+        return ObservationNormalizer(self.observations.size, self.observations.vector_columns)
 
     @cached_property
     def _step(self) -> Step:
@@ -110,7 +117,7 @@ class Policy(Stateful):
         if seed is not None and not sample:
             raise BadInput("A seed is for sampling. Also pass sample=True.")
         if self._may_mix_rows and is_batch and (observations != observations[0]).any():
-            check_rows_are_independent(self.actor.network, self._as_seen(observations))
+            self._check_rows(observations)
             self._may_mix_rows = False
         noise = self.noise(self._draws(seed), rows) if sample else 0.0
         if rows not in self._inputs and len(self._inputs) >= MOST_PROGRAMS:
@@ -122,10 +129,17 @@ class Policy(Stateful):
         """About a run's score, given some of its flat observations."""
         if self._may_mix_rows:
             try:
-                check_rows_are_independent(self.actor.network, self._as_seen(observations))
+                self._check_rows(observations)
             except BadInput as error:
                 return [str(error)]
         return []
+
+    def returns_of(self, episode: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
+        """For each of a team's policies, the mean of the returns that its agents have in `episode`, under `prefix`."""
+        return {}
+
+    def _check_rows(self, observations: Array) -> None:
+        check_rows_are_independent(self.actor.network, self._as_seen(observations))
 
     def _as_seen(self, observations: Array) -> Tensor:
         return self.normalizer(torch.from_numpy(observations).to(self._device))
@@ -284,10 +298,14 @@ def read_policy(run: str | os.PathLike[str], encoder: Maker | None, network: Mak
     check_format(saved, path)
     architecture = passed_back({"module": None, "kwargs": {}} | saved["architecture"], network, "network")
     architecture["encoder"] = passed_back(architecture["encoder"], encoder, "encoder")
-    layouts = (
-        ObservationLayout(build_space(saved["observation_space"]), mask_size=saved.get("mask_size", 0)),
-        ActionLayout(build_space(saved["action_space"])),
-    )
-    policy = Policy(Blueprint(*layouts, architecture, Initializer()))
+    if "team" in saved:
+        from benchsuite.nn.team_policy import TeamPolicy  # a subclass
+
+        team = TeamLayout.from_data(saved["team"])
+        policy: Policy = TeamPolicy(Blueprint(team, TeamActions(team), architecture, Initializer()))
+    else:
+        observations = ObservationLayout(build_space(saved["observation_space"]), mask_size=saved.get("mask_size", 0))
+        actions = ActionLayout(build_space(saved["action_space"]))
+        policy = Policy(Blueprint(observations, actions, architecture, Initializer()))
     policy.load_state_dict(saved["state"])
     return policy

@@ -13,7 +13,9 @@ import numpy as np
 from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource, import_registry
+from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.envs.statistics import install
+from benchsuite.envs.teams.layout import TeamLayout
 from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
@@ -86,9 +88,9 @@ def play_back(
     )
     watched = steps or trajectories or video or window
     side_by_side = 1 if watched else min(8, settings.eval_episodes)
-    env = replace(env.with_settings(settings), is_masked=policy.observations.mask_size > 0)
+    env = _as_in_training(env.with_settings(settings), policy.observations)
     simulator = make_evaluation_simulator(env, side_by_side, kwargs, settings)
-    if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
+    if _form(simulator.observations, simulator.actions) != _form(policy.observations, policy.actions):
         raise BadInput(
             f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "
             f"{env.name}."
@@ -131,6 +133,16 @@ def play_back(
             **{name: np.array(values) for name, values in (recorder.columns | endings).items()},
         )
     return rows
+
+
+def _as_in_training(env: EnvSource, layout: ObservationLayout) -> EnvSource:
+    if isinstance(layout, TeamLayout):
+        return replace(env, is_masked=layout.is_masked, reads_state=layout.state is not None)
+    return replace(env, is_masked=layout.mask_size > 0)
+
+
+def _form(observations: ObservationLayout, actions: ActionLayout) -> tuple[Any, ...]:
+    return observations.size, actions.size, list(getattr(observations, "agent_spaces", ()))
 
 
 def _open_video(path: Path, rate: float) -> Any:

@@ -32,10 +32,12 @@ class Scorer:
                     install(policy.wrapper_statistics, env)
                 players = players_of(policy, self.seed, settings.eval_sample)
                 own = evaluate(simulator, players, self.seed, numbers, settings.eval_step_limit)
+                own = [episode | policy.returns_of(episode, "info/") for episode in own]
         return sorted((episode for part in ranks.all(own) for episode in part), key=lambda episode: episode["episode"])
 
     def columns(self, episodes: Episodes) -> dict[str, float]:
-        logged = [f"info/{name}" for name in self.settings.log_info]
+        of_policies = dict.fromkeys(name for episode in episodes for name in episode if name.startswith("return/"))
+        logged = [*of_policies, *(f"info/{name}" for name in self.settings.log_info)]
         return {"eval/return": mean_return(episodes), **episode_means(episodes, logged, "eval/")}
 
     def doubts(self, episodes: Episodes) -> list[str]:

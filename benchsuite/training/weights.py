@@ -9,7 +9,7 @@ from benchsuite.errors import BadInput
 from benchsuite.learning.targets import Target
 from benchsuite.saving.state import EXTRA_STATE, restore_values, save_values
 
-MUST_MATCH = ("kind", "activation", "dueling", "atoms")  # these change what weights of the same shape mean
+MUST_MATCH = ("kind", "activation", "dueling", "atoms", "policies")  # these change what weights of one shape mean
 
 
 def other_networks(algorithm: Algorithm) -> dict[str, Any]:

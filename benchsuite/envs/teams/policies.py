@@ -1,0 +1,57 @@
+"""Which agents share a policy."""
+
+import re
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from benchsuite.envs.teams.layout import AgentSpaces
+from benchsuite.errors import BadInput
+
+Choice = str | Mapping[str, str] | Callable[[str], Any]
+
+
+def assign_policies(choice: Choice, agents: AgentSpaces) -> list[str]:
+    """The name of each agent's policy, by the setting `policies`."""
+    if callable(choice):
+        policies = [choice(name) for name in agents]
+    elif not isinstance(choice, str):
+        policies = _by_patterns(choice, list(agents))
+    elif choice == "by_kind":
+        policies = _by_kind(agents)
+    else:
+        policies = [name if choice == "separate" else "shared" for name in agents]
+    firsts: dict[str, str] = {}
+    for name, policy in zip(agents, policies):
+        if not isinstance(policy, str) or not policy:
+            raise BadInput(f"policies must give each agent the name of a policy, but gives {name} {policy!r}.")
+        first = firsts.setdefault(policy, name)
+        if agents[first] != agents[name]:
+            raise BadInput(
+                f"{first} and {name} can't share the policy {policy!r}, since their spaces differ: {agents[first]} and "
+                f"{agents[name]}. Give them separate policies, or pad their spaces with a wrapper."
+            )
+    return policies
+
+
+def _by_kind(agents: AgentSpaces) -> list[str]:
+    """A kind is a name without its number. Where the spaces of a kind differ, its agents each get their own policy."""
+    kinds = {name: re.sub(r"[\W_]?\d+$", "", name) or "agent" for name in agents}
+    examples = {kind: agents[name] for name, kind in kinds.items()}
+    mixed = {kind for name, kind in kinds.items() if agents[name] != examples[kind]}
+    return [name if kind in mixed else kind for name, kind in kinds.items()]
+
+
+def _by_patterns(patterns: Mapping[str, str], names: list[str]) -> list[str]:
+    """Their order must not count, since it is no part of a run's identity."""
+    for pattern in patterns:
+        if not any(name == pattern or fnmatchcase(name, pattern) for name in names):
+            raise BadInput(f"policies has {pattern!r}, which matches none of the agents {', '.join(names)}.")
+    policies = []
+    for name in names:
+        matched = {policy for pattern, policy in patterns.items() if fnmatchcase(name, pattern)}
+        found = [patterns[name]] if name in patterns else sorted(matched)
+        if len(found) != 1:
+            raise BadInput(f"policies must give {name} one policy, but gives it {' and '.join(found) or 'none'}.")
+        policies += found
+    return policies
