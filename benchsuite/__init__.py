@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from benchsuite.analysis.failure import RunsFailed
     from benchsuite.analysis.loading import load_results
     from benchsuite.analysis.results import Results
-    from benchsuite.engines import Slurm
+    from benchsuite.engines import Ray, Slurm
     from benchsuite.errors import BadInput
     from benchsuite.experiment.callbacks import Callback
     from benchsuite.experiment.defaults import get_defaults
@@ -22,6 +22,7 @@ __all__ = [
     "Callback",
     "Model",
     "Range",
+    "Ray",
     "Results",
     "RunsFailed",
     "Scheduler",
@@ -39,6 +40,7 @@ _HOMES = {
     "Callback": "experiment.callbacks",
     "Model": "model",
     "Range": "search",
+    "Ray": "engines",
     "Results": "analysis.results",
     "RunsFailed": "analysis.failure",
     "Scheduler": "scheduling",

@@ -82,7 +82,7 @@ class Model:
         if misplaced := overrides.keys() & {"alg", "env", "seed", "log_dir", "name"}:
             raise BadInput(f"Give {min(misplaced)} to Model(...), not to compile().")
         if not isinstance(cluster, Engine | None):
-            raise BadInput(f"cluster must be Slurm(...), not {cluster!r}.")
+            raise BadInput(f"cluster must be Slurm(...) or Ray(...), not {cluster!r}.")
         check_writable(self.log_dir)
 
         self.tasks, self.num_cores, self.cores_per_run = [], num_cores, cores_per_run

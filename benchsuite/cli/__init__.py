@@ -1,6 +1,5 @@
 """The `benchsuite` command. Each command imports what it needs, so that `--help` is quick."""
 
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from benchsuite.cli import doctor, export, reading, report
-from benchsuite.cli.options import given, option, parse
+from benchsuite.cli.options import cluster_values, given, option, parse
 from benchsuite.cli.selection import selecting
 from benchsuite.errors import BadInput
 
@@ -36,7 +35,11 @@ SlurmOption = Annotated[
     str | None,
     option("--slurm", help="Run on Slurm, as in partition=cpu,nodes=4,time=12:00:00.", metavar="KEY=VALUE,..."),
 ]
-Detach = Annotated[bool, option("--detach", help="Submit to Slurm and return at once.")]
+RayOption = Annotated[
+    str | None,
+    option("--ray", help="Run on Ray, as in 10.0.0.1:6379,cores=64.", metavar="ADDRESS,KEY=VALUE,..."),
+]
+Detach = Annotated[bool, option("--detach", help="Submit to the cluster and return at once.")]
 RunPath = Annotated[Path, typer.Argument(help="A run folder or a checkpoint.")]
 Episodes = Annotated[int | None, option("--episodes", help="How many episodes to play.")]
 Steps = Annotated[int | None, option("--steps", help="Play this many steps instead.")]
@@ -47,12 +50,10 @@ Trajectories = Annotated[Path | None, option("--trajectories", help="Save every 
 Video = Annotated[Path | None, option("--video", help="Record to this .mp4 or .gif file.")]
 
 
-def use_cluster(slurm: str | None) -> None:
-    from benchsuite.engines import COMMAND_LINE_CLUSTER, Slurm
-    from benchsuite.experiment.trees import nest
+def use_cluster(slurm: str | None, ray: str | None) -> None:
+    from benchsuite.engines import COMMAND_LINE_CLUSTER, named_cluster
 
-    assignments = re.split(r",(?=\s*[\w.-]+=)", slurm) if slurm else []
-    COMMAND_LINE_CLUSTER.set(None if slurm is None else Slurm.from_values(nest(parse(assignments))))
+    COMMAND_LINE_CLUSTER.set(named_cluster(cluster_values(slurm), cluster_values(ray, first="address")))
 
 
 def execute(
@@ -95,12 +96,13 @@ def train(
     retries: Annotated[int | None, option("--retries", help="Further attempts for a run that died.")] = None,
     dry_run: DryRun = False,
     slurm: SlurmOption = None,
+    ray: RayOption = None,
     detach: Detach = False,
 ) -> None:
     """Train algorithms on envs. Run it again to resume."""
     from benchsuite.model import Model
 
-    use_cluster(slurm)
+    use_cluster(slurm, ray)
     sys.path.append(str(Path.cwd()))  # for module:Id
     model = Model(alg.split(","), env.split(","), **given(log_dir=log_dir, seed=seed, name=name))
     options = given(num_runs=num_runs, num_cores=num_cores, cores_per_run=cores_per_run, retries=retries)
@@ -125,15 +127,16 @@ def run(
     assignments: Assignments = None,
     dry_run: DryRun = False,
     slurm: SlurmOption = None,
+    ray: RayOption = None,
     detach: Detach = False,
 ) -> None:
     """Run a create_tasks script, experiment files or a run's config.json. Run it again to resume."""
     from benchsuite.cli.scripts import tasks_of
-    from benchsuite.engines import Slurm
+    from benchsuite.engines import named_cluster
     from benchsuite.experiment.file import read_experiment
     from benchsuite.model import Model
 
-    use_cluster(slurm)
+    use_cluster(slurm, ray)
     values = parse([*(assignments or ()), *([f"total_steps={total_steps}"] if total_steps else [])])
     if len(files) == 1 and files[0].suffix.lower() == ".py":
         arguments = given(alg=alg, env_id=env, number_of_runs=num_runs, number_of_cores=num_cores, log_dir=log_dir)
@@ -143,7 +146,7 @@ def run(
         files, values | given(algorithms=alg, envs=env, num_runs=num_runs, num_cores=num_cores, log_dir=log_dir)
     )
     with experiment.blamed():
-        cluster = Slurm.from_values(experiment.compile.pop("slurm")) if "slurm" in experiment.compile else None
+        cluster = named_cluster(experiment.compile.pop("slurm", None), experiment.compile.pop("ray", None))
         model = Model(**experiment.model).compile(**experiment.compile, cluster=cluster)
         for config in experiment.configs:
             difference = config.difference(model.tasks[0].variant)
@@ -158,11 +161,11 @@ for command in (reading.status, reading.compare, reading.plot, reading.table, re
 
 @app.command()
 def cancel(folder: Annotated[Path, typer.Argument(help="The log folder.", metavar="DIR")]) -> None:
-    """Cancel a log folder's Slurm jobs. Their runs resume when they are submitted again."""
+    """Cancel a log folder's cluster jobs. Their runs resume when they are submitted again."""
     from benchsuite.engines import CLUSTERS, cancel_jobs
 
     if all(cluster.jobs(folder) is None for cluster in CLUSTERS):
-        raise BadInput(f"Nothing was submitted to Slurm from {folder}, or this machine can't reach that cluster.")
+        raise BadInput(f"Nothing was submitted to a cluster from {folder}, or this machine can't reach that cluster.")
     print(f"Cancelled {cancel_jobs(folder)} jobs.")
 
 

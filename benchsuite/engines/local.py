@@ -61,7 +61,7 @@ class Local(Engine):
 
     def detach(self, tasks: Sequence[Task]) -> list[str]:
         raise BadInput(
-            "submit() and --detach need a cluster: compile(..., cluster=Slurm(...)), or --slurm. "
+            "submit() and --detach need a cluster: compile(..., cluster=Slurm(...)) or Ray(...), --slurm or --ray. "
             "On this machine, use fit()."
         )
 

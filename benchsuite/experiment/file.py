@@ -31,6 +31,7 @@ COMPILE_KEYS = (
     "time_limit",
     "stall_limit",
     "slurm",
+    "ray",
 )
 KEYS = ("imports", "algorithms", "envs", "seeds", "settings", "grid", "stop", *MODEL_KEYS, *COMPILE_KEYS)
 SYNONYMS = {
@@ -245,8 +246,10 @@ def _normalized(content: Any, where: str, folder: Path) -> Tree:
     document["imports"] = [
         (str(folder), module) for module in _names(document.get("imports") or [], f"{where}: imports")
     ]
-    if "slurm" in document:
-        document["slurm"] = nest(_section(document["slurm"], f"{where}: slurm"))
+    if isinstance(document.get("ray"), str):
+        document["ray"] = {"address": document["ray"]}
+    for cluster in document.keys() & {"slurm", "ray"}:
+        document[cluster] = nest(_section(document[cluster], f"{where}: {cluster}"))
     if "depends_on" in document:
         document["depends_on"] = [folder / name for name in _names(document["depends_on"], f"{where}: depends_on")]
     if "seeds" in document and not isinstance(document["seeds"], list):

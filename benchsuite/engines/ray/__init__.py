@@ -1,0 +1,1 @@
+"""Sweeps on a Ray cluster. Only a job's driver and the nodes import Ray, never the user's process."""

@@ -1,0 +1,207 @@
+"""The Ray engine on a real cluster, whose second node sees the log folders and not the project."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from chores import wait_until
+from ray_cluster import ADDRESS, CLIENT_ADDRESS, IS_POSSIBLE, RayCluster
+from support import python, record, script, status, two_cores
+
+from benchsuite import BadInput, Model, Ray, load_results
+from benchsuite.cli import main
+from benchsuite.runs.progress import read_rows
+
+pytestmark = pytest.mark.alone
+POLES = """
+import os
+from pathlib import Path
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Pole(CartPoleEnv):
+    def __init__(self):
+        super().__init__()
+        self.length = float(Path("length.txt").read_text())
+        self.gravity = float(os.environ["GRAVITY"]) + float(os.environ.get("WIND", 0))
+"""
+SWEEP = """
+import os, sys, time
+from benchsuite import Callback, Model, Ray
+from poles import Pole
+
+API_KEY = "sk-Zx81hQ"
+folder, address = sys.argv[1:]
+
+class Witness(Callback):
+    affects_results = False
+    def on_epoch_end(self, run, row):
+        while row["epoch"] == 3 and os.path.exists(f"{folder}.hold_{os.uname().nodename}"):
+            time.sleep(0.05)
+    def on_run_end(self, run, score):
+        assert API_KEY[::-1] == "Qh18xZ-ks" and len(os.sched_getaffinity(0)) == 1
+        open(f"made_{run.seed}", "w").close()
+
+Model("ppo", Pole, folder).compile(
+    4, callbacks=Witness(), total_steps=320, steps_per_epoch=64, eval_episodes=2, checkpoint_every=0,
+    cluster=None if address == "local" else Ray(address),
+).fit()
+assert "ray" not in sys.modules
+"""
+WAITING = """
+import os, time
+from benchsuite import Model
+
+def create_tasks():
+    return Model(wait, "CartPole-v1").compile(cores_per_run=2, device="cuda").tasks
+
+def wait(run):
+    run.log(gpu=int(os.environ["CUDA_VISIBLE_DEVICES"]), ranks=run.ranks)
+    time.sleep(999)
+"""
+SEARCH = """
+import sys
+from benchsuite import Model, Ray
+
+model = Model("ppo", "CartPole-v1").compile(total_steps=512, steps_per_epoch=256, cluster=Ray(sys.argv[1], cores=1))
+model.search({"gamma": [0.9, 0.99]}, trials=2, rungs=2, reduction=2, confirm=0)
+"""
+
+
+@pytest.fixture(scope="module")
+def daemons(tmp_path_factory):
+    if not IS_POSSIBLE or not find_spec("ray"):
+        pytest.skip("needs root, Debian's iproute2 and the ray extra")
+    running = RayCluster()
+    running.private = tmp_path_factory.mktemp("private")
+    try:
+        running.add("one", f"--ray-client-server-port={CLIENT_ADDRESS[-5:]}")
+        running.add("two", hidden=running.private, WIND="5")
+        yield running
+    finally:
+        running.close()
+
+
+def add_wide_node(cluster):
+    """Ray takes its word for the GPUs."""
+    if "three" not in cluster.nodes:
+        cluster.add("three", "--num-cpus=2", "--num-gpus=2", hidden=cluster.private, CUDA_VISIBLE_DEVICES="4,7")
+
+
+def inside(cluster, *arguments, **options):
+    return python(*arguments, prefix=cluster.prefix, env=cluster.environment, **options)
+
+
+def records(folder):
+    return [record(path) for path in load_results(folder).runs.path]
+
+
+def held_runs(folder):
+    """By host, the runs that wait in their third epoch."""
+    runs = [path.parent for path in folder.rglob("progress.csv") if len(read_rows(path)) == 2]
+    return {status(run)["history"][-1]["host"]: run for run in runs}
+
+
+def test_a_node_that_cant_see_the_log_folder_is_named_before_any_run_starts(daemons):
+    folder = daemons.private / "runs"
+    experiment = script(".", f"{{algorithms: ppo, envs: CartPole-v1, log_dir: {folder}, ray: '{ADDRESS}'}}", "e.yaml")
+    said = inside(daemons, "-m", "benchsuite", "run", experiment, code=2)
+    assert re.search(rf"The Ray node (two|three) \(192.0.2.\d\) can't see the log folder {folder}", said.stderr)
+    assert not list(folder.rglob("status.json"))
+
+
+def test_a_sweep_that_loses_a_node_and_gains_one_equals_the_local_one(daemons, tmp_path):
+    project, rough = daemons.private / "project", tmp_path / "rough"
+    project.mkdir()
+    script(project, POLES, "poles.py")
+    (project / "length.txt").write_text("0.6")
+    sweep = script(project, SWEEP)
+    options = {"cwd": project, "env": daemons.environment | {"GRAVITY": "9"}}
+    for host in ("one", "two"):
+        Path(f"rough.hold_{host}").touch()
+    command = [*daemons.prefix, sys.executable, sweep, rough, ADDRESS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as user:
+        try:
+            wait_until(lambda: user.poll() is not None or len(held_runs(rough)) == 2, 150)
+            assert user.poll() is None, user.stdout.read()
+            orphan = held_runs(rough)["two"]
+            daemons.kill("two")
+            add_wide_node(daemons)
+            wait_until(lambda: len(list(rough.rglob("evaluation.csv"))) == 2, 150)
+            assert status(orphan)["attempts"] == 1  # the lost node's lease has not run out yet
+            for lease in orphan.glob(".claim.*"):
+                os.utime(lease, (0, 0))
+            wait_until(lambda: status(orphan)["status"] == "done")
+            Path("rough.hold_one").unlink()
+            said = user.communicate(timeout=60)[0]
+        finally:
+            user.kill()
+    assert user.returncode == 0 and "The Ray node two (192.0.2.2) was lost" in said and "[4/4] done" in said, said
+    assert [attempt["host"] for attempt in status(orphan)["history"]] == ["two", "three"]
+    assert len(list(project.glob("made_*"))) == 1 and len(list(rough.glob(".ray/*/written/**/made_*"))) == 3
+    assert not [path for path in rough.rglob("*") if path.is_file() and b"sk-Zx81hQ" in path.read_bytes()]
+
+    python(sweep, tmp_path / "local", "local", **options)
+    assert records("local") == records(rough) and len(records(rough)) == 4
+    for here, there in zip(*(load_results(folder).runs.path for folder in ("local", rough))):
+        assert Path(here).parts[-4:] == Path(there).parts[-4:]
+        assert status(here)["inputs"] == status(there)["inputs"] and not status(there).get("notes")
+
+
+@two_cores
+def test_a_detached_job_with_ranks_and_gpus_shows_in_status_and_can_be_cancelled(daemons, capsys):
+    add_wide_node(daemons)
+    command = ["-m", "benchsuite", "run", script(".", WAITING), "--ray", f"{ADDRESS},gpus_per_run=0.5", "--detach"]
+    assert "Started the job" in inside(daemons, *command).stdout
+    (run,) = wait_until(lambda: [path.parent for path in Path("runs").rglob("progress.csv") if read_rows(path)], 100)
+    (row,) = read_rows(run / "progress.csv")
+    assert row["gpu"] in ("4", "7") and row["ranks"] == "2" and len(set(status(run)["history"][0]["cores"])) == 2
+    assert "Ray jobs: 1 running" in command_output(capsys, "status", "runs")
+    assert "Cancelled 1 job" in command_output(capsys, "cancel", "runs")
+    wait_until(lambda: Ray.jobs(Path("runs")) == {})
+    assert status(run)["status"] == "stopped"
+
+
+def command_output(capsys, *arguments):
+    with suppress(SystemExit):
+        main(list(arguments))
+    return capsys.readouterr().out
+
+
+def test_a_search_through_the_client_server_pauses_and_resumes_runs(daemons):
+    inside(daemons, script(".", SEARCH), CLIENT_ADDRESS)
+    attempts = {(status(path)["status"], status(path)["attempts"]) for path in load_results("runs").runs.path}
+    assert attempts == {("stopped", 1), ("done", 2)}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(
+            {"address": address}
+            for address in ("", "auto", "local", "head", "head:0", "http://head:8265", "a:1\n", 6379)
+        ),
+        {"address": ADDRESS, "cores": 0},
+        {"address": ADDRESS, "gpus_per_run": 2},
+        {"address": ADDRESS, "gpus_per_run": "half"},
+        {"adress": ADDRESS},
+    ],
+)
+def test_bad_settings_are_refused(values):
+    with pytest.raises(BadInput, match="Ray"):
+        Ray.from_values(values)
+
+
+@pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
+def test_an_address_where_nothing_answers_is_refused_before_anything_is_written():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        model = Model("ppo", "CartPole-v1").compile(in_process=True, cluster=Ray("{}:{}".format(*closed.getsockname())))
+        with pytest.raises(BadInput, match="Nothing answers"):
+            model.fit()
+    assert not Path("runs").exists() and "ray" not in sys.modules
