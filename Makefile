@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# CI's pins may have no wheels for other machines. Nothing is compiled: the old gym, which has no wheel, is pure Python.
+PINS := $(if $(filter Linux_x86_64,$(shell uname -s)_$(shell uname -m)),--constraint constraints.txt)
+INSTALL := $(BIN)/pip install --quiet --prefer-binary $(PINS) --editable
 PACKAGING := pyproject.toml setup.py constraints.txt
 
 CONDA ?= conda
@@ -45,7 +47,8 @@ $(BIN)/pip:
 .venv/versions/%/installed: pyproject.toml setup.py
 	$(CONDA) create --yes --quiet --prefix ./$(@D) --override-channels --channel conda-forge \
 		pip python=$(word 1,$(subst -, ,$*)) "pytorch=$(word 2,$(subst -, ,$*))=cpu*"
-	$(@D)/bin/pip install --quiet --only-binary :all: --editable . hypothesis ipykernel nbclient pytest
+	$(@D)/bin/pip install --quiet --prefer-binary torch==$(word 2,$(subst -, ,$*)) --editable ".[atari,bench,mujoco]" \
+		hypothesis ipykernel nbclient pytest
 	touch $@
 
 .venv/installed-for-bench: $(PACKAGING) | $(BIN)/pip
