@@ -85,16 +85,18 @@ class TeamLayout(ObservationLayout):
 
 
 class TeamActions(ActionLayout):
-    """All agents' actions side by side. The env gets them as floats, each in its own space's units."""
+    """All agents' actions side by side. The env gets each in its own space's units, and all as floats if one is."""
 
     def __init__(self, layout: TeamLayout) -> None:
         lows, highs = zip(*(_bounds(agent.actions.space) for agent in layout.agents))
-        low, high = (np.concatenate(bounds, axis=None, dtype=np.float64) for bounds in (lows, highs))
-        super().__init__(spaces.Box(low, high, dtype=np.float64))
+        has_floats = any(isinstance(agent.actions.space, spaces.Box) for agent in layout.agents)
+        dtype = np.float64 if has_floats else np.int64
+        low, high = (np.concatenate(bounds, axis=None).astype(dtype) for bounds in (lows, highs))
+        super().__init__(spaces.Box(low, high, dtype=dtype))
         self._agents = layout.agents
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
-        joint = np.empty(actions.shape)
+        joint = np.empty(actions.shape, self.space.dtype)
         for agent in self._agents:
             own = agent.actions.to_env(actions[:, agent.action_columns])
             joint[:, agent.action_columns] = own.reshape(len(actions), -1)
