@@ -16,6 +16,7 @@ from benchsuite.experiment.settings import Network as NetworkSettings
 from benchsuite.learning.computing import Computations
 from benchsuite.learning.context import Context, Setup
 from benchsuite.learning.learner import Learner, Trainable
+from benchsuite.learning.metrics import Metrics
 from benchsuite.learning.overrides import check_names
 from benchsuite.learning.ownership import Ownership
 from benchsuite.learning.randomness import same_on_all_ranks
@@ -56,10 +57,12 @@ class Algorithm(Stateful, ABC):
         check_names(type(self))
 
         has_users_code = not is_built_in(type(self)) or settings.has_users_modules
-        self.compiler = Compiler(settings.traced and settings.device == "cpu", checked=has_users_code)
+        self._is_on_gpu = settings.device != "cpu"
+        exchanges_through_host = self._is_on_gpu and self.ranks.size > 1
+        self.compiler = Compiler(settings.traced and not exchanges_through_host, has_users_code, settings.device)
         # Ranks must draw alike wherever that can steer them, or set their batch statistics apart.
         self._draws = self.ranks.size > 1 and (has_users_code or any(part.dropout for part in settings.networks))
-        self._context = Context(setup, self.compiler)
+        self._context = Context(setup, self.compiler, Metrics(settings.device))
         self._clock = self._context.clock
         self._metrics = self._context.metrics
         self._computations = Computations(self._context)
@@ -173,6 +176,10 @@ class Algorithm(Stateful, ABC):
             self._prepare_and_update()
         if self.compiler.checked:
             self.ownership.check_networks()
+        if not self._is_on_gpu:  # there it would wait for the update, so the loop asks once an epoch
+            self.check_finite()
+
+    def check_finite(self) -> None:
         for learner in self._learners:
             learner.check_finite(self.steps)
 

@@ -65,7 +65,10 @@ class OffPolicy(Algorithm):
     def act(self, observations: Array) -> Array:
         if self.memory:
             self._recalled = {"context": self.memory.context.copy(), "state": self.memory.state.copy()}
-        return self.explore(observations)
+        actions = self.explore(observations)
+        if self._is_on_gpu and not np.isfinite(actions).all():  # before an env meets them
+            self.check_finite()
+        return actions
 
     def observe(self, observations: Array, actions: Array, transition: Transition) -> None:
         super().observe(observations, actions, transition)

@@ -193,6 +193,8 @@ class OnPolicy(Algorithm):
 
     def end_rollout(self) -> None:
         self._learn(self.steps // self.settings.update_steps)
+        if self._is_on_gpu:  # acting waits for the update anyway
+            self.check_finite()
         # Only now, so that acting and learning saw the same inputs and the first probability ratio is 1.
         if self.settings.normalize_observations:
             seen = self._rollout.own["observations"]
@@ -203,6 +205,8 @@ class OnPolicy(Algorithm):
         """If the envs are compiled, a function that does the work of a rollout's calls of `act` and `observe`."""
         is_stepwise = self._replaces(OnPolicy.act) or self._replaces(OnPolicy.observe) or self.info_fields
         if is_stepwise or self._kept() or not isinstance(envs, CompiledVectorEnv) or not self.compiler.traced:
+            return None
+        if self._is_on_gpu:  # each env step would wait for its actions within the program
             return None
         collector = Collector(self._context, self.policy, self._rollout, envs)
 

@@ -22,7 +22,7 @@ def _can_record() -> bool:
 class Compiler(Stateful):
     """Only code that nothing of a user's can enter may go without being `checked`."""
 
-    def __init__(self, traced: bool = True, checked: bool = True) -> None:
+    def __init__(self, traced: bool = True, checked: bool = True, device: str = "cpu") -> None:
         self.eager: list[str] = []
         """The steps that have left the fast path. It is saved, since that changes their last bits."""
         self.forms: dict[str, list[list[int]]] = {}
@@ -30,6 +30,7 @@ class Compiler(Stateful):
         self.epoch = 0
         self._traced = traced and _can_record()
         self._checked = checked
+        self._device = device
         self._proven: set[CodeType] = set()
         self._unproven: set[CodeType | None] = {None}  # what may run between steps
         self._settled: dict[int, Proof] = {}  # whose structure nothing can have changed since it was checked
@@ -41,6 +42,19 @@ class Compiler(Stateful):
     @property
     def traced(self) -> bool:
         return self._traced
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @contextmanager
+    def untraced(self) -> Iterator[None]:
+        """Within it, every step runs eagerly."""
+        traced, self._traced = self._traced, False
+        try:
+            yield
+        finally:
+            self._traced = traced
 
     def runs_eagerly(self, name: str) -> bool:
         return not self._traced or name in self.eager

@@ -64,18 +64,19 @@ def signature(operator: Operator) -> Signature:
     )
 
 
-def bound(operator: Operator, arguments: dict[str, Any]) -> Callable[[], Any]:
-    """The cheapest way to call it, on the CPU."""
+def bound(operator: Operator, arguments: dict[str, Any], on_cpu: bool = True) -> Callable[[], Any]:
+    """The cheapest way to call it."""
     parameters = operator._schema.arguments
     positional = [arguments[item.name] for item in parameters if not item.kwarg_only]
-    named = [item for item in parameters if item.kwarg_only and item.name not in ("device", "layout", "pin_memory")]
+    needless = ("device", "layout", "pin_memory") if on_cpu else ()
+    named = [item for item in parameters if item.kwarg_only and item.name not in needless]
     return partial(operator._op, *positional, **{item.name: arguments[item.name] for item in named})
 
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its numbers are just what its strides find in its memory."""
     is_lazy = tensor._is_zerotensor() or tensor.is_conj() or tensor.is_neg()
-    return tensor.is_cpu and tensor.layout == torch.strided and not (is_lazy or tensor.is_nested or tensor.is_quantized)
+    return tensor.layout == torch.strided and not (is_lazy or tensor.is_nested or tensor.is_quantized or tensor.is_meta)
 
 
 def run_own_kernel(operator: Operator, *arguments: Any, **options: Any) -> Any:

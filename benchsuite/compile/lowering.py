@@ -11,12 +11,14 @@ from benchsuite.compile import rules
 from benchsuite.compile.graph import Array, Block, Graph, NoKernel, Step, aligned, name_of
 from benchsuite.compile.internals import signature
 from benchsuite.compile.kernels.language import KINDS
-from benchsuite.compile.recording import Operation, Recording, Window, leaves
+from benchsuite.compile.recording import Operation, Recording, Untraceable, Window, leaves
 
 RENAMED = {"self": "values", "input": "values", "values": "source"}
 
 
 def lower(recording: Recording) -> Graph:
+    if recording.on_gpu:
+        raise Untraceable("it uses a tensor that is not on the CPU")
     lowering = _Lowering(recording)
     for operation in recording.operations:
         lowering.add(operation)

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 
+from benchsuite.compile.gpu.cuda import generators_kept
 from benchsuite.compile.internals import (
     DispatchMode,
     Operator,
@@ -75,6 +76,8 @@ class Recording:
     sizes: list[int] = field(default_factory=list)  # of the blocks, in bytes
     live: dict[int, NDArray[np.uint8]] = field(default_factory=dict)  # by block
     result: Window | None = None
+    on_gpu: set[int] = field(default_factory=set)  # blocks
+    resident: dict[int, Tensor] = field(default_factory=dict)  # the bytes of the live blocks among them
 
 
 def leaves(value: Any) -> list[Any]:
@@ -86,9 +89,8 @@ def leaves(value: Any) -> list[Any]:
     return found
 
 
-def _bytes_of(storage: torch.UntypedStorage) -> NDArray[np.uint8]:
-    """From now on torch refuses to move this memory by resizing it."""
-    return torch.empty(0, dtype=torch.uint8).set_(storage).numpy()
+def bytes_of(storage: torch.UntypedStorage) -> Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, 0, (storage.nbytes(),), (1,))
 
 
 class _Recorder(DispatchMode):
@@ -98,9 +100,10 @@ class _Recorder(DispatchMode):
         self.blocks: dict[StorageWeakRef, int] = {}  # weakly, so that it needs no more memory than eager torch
         self.sizes: dict[int, int] = {}
         self.live: dict[int, torch.UntypedStorage] = {}
+        self.on_gpu: set[int] = set()
         self.views: dict[int, weakref.ref[Tensor]] = {}  # made by the function
         self.generator_state = torch.get_rng_state()  # where the recorded draws have left it
-        self.undo: list[Callable[[], Any]] = [partial(torch.set_rng_state, self.generator_state)]
+        self.undo: list[Callable[[], Any]] = []
 
     def check_generator(self) -> None:
         if not torch.equal(torch.get_rng_state(), self.generator_state):
@@ -113,6 +116,8 @@ class _Recorder(DispatchMode):
         block = self.blocks.setdefault(StorageWeakRef(storage), len(self.blocks))
         if block not in self.sizes and not produced:
             self.live[block] = storage
+        if not tensor.is_cpu:
+            self.on_gpu.add(block)
         self.sizes[block] = max(storage.nbytes(), self.sizes.get(block, 0))
         return Window(block, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride(), tensor.dtype)
 
@@ -146,7 +151,7 @@ class _Recorder(DispatchMode):
     def make(self, name: str, tensor: Tensor) -> Tensor:
         window = self.window(tensor, produced=True)
         if name in CONSTANTS:
-            content = _bytes_of(tensor.untyped_storage().clone())
+            content = bytes_of(tensor.untyped_storage()).to("cpu", copy=True).numpy()
             self.operations.append(Operation("constant", {"content": content}, [window]))
         elif tensor.numel():
             if "empty" in name:
@@ -316,7 +321,7 @@ def host(function: Callable[..., object], *tensors: Tensor) -> None:
 
 def record(function: Callable[[], Tensor | None]) -> Recording:
     """Run `function` once and return what it did. What it did to existing tensors and to generators is undone."""
-    with outside():
+    with outside(), generators_kept():
         recorder = _current.recorder = _Recorder()
         try:
             with _NoEscapes(), recorder:
@@ -327,5 +332,8 @@ def record(function: Callable[[], Tensor | None]) -> Recording:
             for undo in reversed(recorder.undo):
                 undo()
         window = None if result is None else recorder.window(result)
-        live = {block: _bytes_of(storage) for block, storage in recorder.live.items()}
-        return Recording(recorder.operations, list(recorder.sizes.values()), live, window)
+        memories = {block: bytes_of(storage) for block, storage in recorder.live.items()}
+        # Once NumPy has seen it, torch refuses to move memory by resizing it.
+        live = {block: memory.numpy() for block, memory in memories.items() if memory.is_cpu}
+        resident = {block: memory for block, memory in memories.items() if not memory.is_cpu}
+        return Recording(recorder.operations, list(recorder.sizes.values()), live, window, recorder.on_gpu, resident)

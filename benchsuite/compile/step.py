@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
+from numpy import ndarray
 from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.collector import collector_paused
 from benchsuite.compile.compiler import Compiler
+from benchsuite.compile.gpu.cuda import download
+from benchsuite.compile.gpu.program import GraphProgram, checked_graph
 from benchsuite.compile.guards import Live
-from benchsuite.compile.program import replay
+from benchsuite.compile.program import Program, replay
 from benchsuite.compile.purity import Proof, examined
-from benchsuite.compile.recording import Untraceable, is_recording, outside, record
+from benchsuite.compile.recording import Recording, Untraceable, is_recording, outside, record
 from benchsuite.compile.rows import couples_rows
 from benchsuite.ranks import Ranks
+from benchsuite.scheduling.turns import current_player
 
 Value = TypeVar("Value")
 CALLS_PER_RECORDING = 32  # eager calls that take as long as examining and recording a function again
@@ -31,7 +35,7 @@ class _Trace:
     proof: Proof | None
     conditions: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
     splits: list[bool] = field(default_factory=list)
-    program: Callable[[int], NDArray[Any] | None] = lambda times: None
+    program: Callable[[int], NDArray[Any] | Tensor | None] = lambda times: None
     epoch: int = -1  # in which it last ran
 
     def applies(self) -> bool:
@@ -107,14 +111,14 @@ class Step(Live):
         if trace is None:
             return self._eagerly(arguments, times)
         result = trace.program(times)
-        return None if result is None else torch.from_numpy(result)
+        return torch.from_numpy(result) if isinstance(result, ndarray) else result
 
     def array(self, *arguments: Hashable) -> NDArray[Any]:
         """The result of one call, for NumPy code."""
         trace = self._trace_for(arguments, 1)
         result = trace.program(1) if trace else self._function(*arguments)
         assert result is not None
-        return result.detach().cpu().numpy() if isinstance(result, Tensor) else result
+        return result if isinstance(result, ndarray) else download(result)
 
     def _eagerly(self, arguments: tuple[Hashable, ...], times: int) -> Tensor | None:
         for _ in range(times):
@@ -170,15 +174,27 @@ class Step(Live):
     def _objection(self, trace: _Trace, function: Callable[[], Tensor | None]) -> str | None:
         if self._changes > FREE_RECORDINGS + self._calls / CALLS_PER_RECORDING:
             return "it reads a Python value that changes too often for tracing to pay"
-        _open.append(trace)
         try:
             with collector_paused():
-                trace.program = replay(record(examined(function, trace.proof) if trace.proof else function))
+                trace.program = self._program(_recorded(trace, function), function)
         except Untraceable as reason:
             return str(reason)
-        finally:
-            _open.pop()
         return None
+
+    def _program(self, recording: Recording, function: Callable[[], Tensor | None]) -> Program | GraphProgram:
+        compiler = self._compiler
+        if compiler.device == "cpu" or not recording.on_gpu:
+            return replay(recording)
+        with compiler.untraced():
+            return checked_graph(recording, function, compiler.device)
+
+
+def _recorded(trace: _Trace, function: Callable[[], Tensor | None]) -> Recording:
+    _open.append(trace)
+    try:
+        return record(examined(function, trace.proof) if trace.proof else function)
+    finally:
+        _open.pop()
 
 
 def _agreed(by_rank: list[tuple[str | None, list[bool]]]) -> str | None:
@@ -191,11 +207,12 @@ def _agreed(by_rank: list[tuple[str | None, list[bool]]]) -> str | None:
     return None
 
 
-_told: set[str] = set()
+_told: set[tuple[object, str]] = set()
 
 
 def note(message: str) -> None:
     """Tell the user, once."""
-    if message not in _told:
-        _told.add(message)
+    told = current_player(), message  # each run of a pack has its own output
+    if told not in _told:
+        _told.add(told)
         print(message, file=sys.stderr, flush=True)

@@ -90,7 +90,7 @@ class RunSettings(Group):
     eval_episodes: Count = Field(10, description="Episodes per evaluation.")
     eval_step_limit: Count = Field(10_000, description="Cuts an evaluation episode of an env with no known time limit.")
     fast_envs: bool = Field(True, description="Batched stepping, where an env has it. `false` selects the stock envs.")
-    device: Literal["cpu", "cuda"] = Field("cpu", description="Where the networks run.")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Where the networks run. See [GPUs](gpu.md).")
     tensorboard: bool = Field(True, description="Write TensorBoard events.")
 
 
@@ -324,6 +324,7 @@ class OffPolicySettings(AlgorithmSettings):
     critic: Network = Network()
     batch_size: Count = Field(256, description="Samples per gradient step; for `r2d1`, sequences.")
     buffer_size: Count = Field(1_000_000, description="The newest env steps that can be sampled.")
+    buffer_on_host: bool = Field(False, description="Keep the buffer off the [GPU](gpu.md), even if it fits there.")
     warmup_steps: Whole = Field(1000, description="Env steps with random actions, before learning starts.")
     train_every: Count = Field(1, description="Env steps between rounds of learning.")
     gradient_steps: Count = Field(1, description="Per round.")

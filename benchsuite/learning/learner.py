@@ -48,8 +48,8 @@ class Learner(Stateful):
         self.include(*trained)
         self.rate = torch.tensor(settings.lr, dtype=torch.float64)
         self.gradients = torch.zeros((), dtype=torch.long)  # how many it has computed
-        self._totals = torch.zeros(2)  # of all losses and all gradients, in which a NaN stays
-        self._totals_array = self._totals.numpy()
+        self._totals = torch.zeros(2, device=context.setup.settings.device)  # of losses and gradients; a NaN stays
+        self._totals_array = self._totals.numpy() if self._totals.is_cpu else None
         self._step = context.step(f"the {name} loss", self._descend)
         self._gradient_step = context.step(f"the {name} loss's gradient", self._whole_gradient)
 
@@ -128,7 +128,7 @@ class Learner(Stateful):
         self._context.metrics.log(f"loss/{self._name}", result[-1])
         gradient, loss = result[:-1], result[-1]
         size = gradient.dot(gradient) if self._settings.max_grad_norm else gradient.sum()  # clipping needs the former
-        self._totals.add_(torch.stack([loss, loss + size]).cpu())
+        self._totals.add_(torch.stack([loss, loss + size]))
         self.gradients.add_(1)
         return result
 
@@ -176,11 +176,12 @@ class Learner(Stateful):
             parameter.requires_grad_(is_thawed)
 
     def check_finite(self, steps: int) -> None:
-        if not math.isfinite(self._totals_array[1]):
-            loss = self._totals_array[0]
-            if math.isfinite(loss):
-                raise NotFinite(f"The gradient of the {self._name} loss is not finite at step {steps}.")
-            raise NotFinite(f"The {self._name} loss is not finite ({loss}) at step {steps}.")
+        totals = self._totals.numpy(force=True) if self._totals_array is None else self._totals_array
+        if not math.isfinite(totals[1]):
+            when = f"at step {steps}" if self._totals.is_cpu else f"by step {steps}"
+            if math.isfinite(totals[0]):
+                raise NotFinite(f"The gradient of the {self._name} loss is not finite {when}.")
+            raise NotFinite(f"The {self._name} loss is not finite ({totals[0]}) {when}.")
 
 
 def _in_one_go(mini_batches: Iterable[Rows], most: int) -> Iterator[list[Rows]]:

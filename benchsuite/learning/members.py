@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchsuite.compile import Live, Step, live
+from benchsuite.compile.gpu.cuda import download
 from benchsuite.learning.context import Context
 from benchsuite.nn.policy import Policy
 
@@ -21,9 +22,9 @@ class Members(Live):
         self._parameters = parameters
         self._weights = weights
         self._device = context.setup.settings.device
-        self._center = np.zeros(weights.shape[1], np.float32)
+        self._center = torch.zeros(weights.shape[1], device=self._device)
         self._observations = policy.observations.zeros(len(weights))
-        self._actions = np.zeros((len(weights), policy.actions.size), np.float32)
+        self._actions = torch.zeros(len(weights), policy.actions.size, device=self._device)
         self._env = np.zeros(1, np.int64)
         self._set_aside = Step("setting the weights aside", self._copy_center, context.compiler)
         self._act = Step("the population", self._act_in_next_env, context.compiler)
@@ -32,7 +33,7 @@ class Members(Live):
     def center(self) -> NDArray[np.float32]:
         """The policy's own weights, flat. The next call overwrites them."""
         self._set_aside()
-        return self._center
+        return download(self._center)
 
     def decide(self, observations: NDArray[Any]) -> NDArray[np.float32]:
         """The most likely action of each env's member. The next call overwrites them."""
@@ -41,21 +42,21 @@ class Members(Live):
         self._set_aside()
         self._act(times=len(observations))
         self._put_back()
-        return self._actions
+        return download(self._actions)
 
     def _act_in_next_env(self) -> None:
         env = live(self._env)
         self._take(live(self._weights), env)
         observation = live(self._observations).index_select(0, env).to(self._device)
         action = self._policy.choose(observation, torch.zeros(1, self._policy.actor.noise_size, device=self._device))
-        live(self._actions).index_copy_(0, env, action.float().cpu())
+        self._actions.index_copy_(0, env.to(self._device), action.float())
         env.add_(1)
 
     def _copy_center(self) -> None:
-        live(self._center).copy_(torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters]))
+        self._center.copy_(torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters]))
 
     def _take_center(self) -> None:
-        self._take(live(self._center)[None], torch.zeros(1, dtype=torch.long))
+        self._take(self._center[None], torch.zeros(1, dtype=torch.long, device=self._device))
 
     def _take(self, weights: Tensor, row: Tensor) -> None:
         columns = weights.split([parameter.numel() for parameter in self._parameters], 1)

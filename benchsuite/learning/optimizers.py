@@ -43,13 +43,18 @@ class Optimizer(Stateful, ABC):
         limit = self._settings.max_grad_norm
         excess = None if limit is None else ((gradient.dot(gradient).sqrt() + 1e-6) / limit).clamp(min=1)
         self.steps.add_(self.steps.new_tensor([parameter.requires_grad for parameter in self._parameters]))
+        parts = []
         start = 0
         for parameter, size, steps in zip(self._parameters, self._sizes, self.steps):
             place = slice(start, start + size)
             start += size
             if parameter.requires_grad:
-                part = Part(parameter.detach().view(-1), gradient[place], place, steps, self.decay_of(parameter))
-                self.move(part, rate, excess)
+                parts.append(Part(parameter.detach().view(-1), gradient[place], place, steps, self.decay_of(parameter)))
+        self.move_all(parts, rate, excess)
+
+    def move_all(self, parts: list[Part], rate: Tensor, excess: Tensor | None) -> None:
+        for part in parts:
+            self.move(part, rate, excess)
 
     def decay_of(self, parameter: Tensor) -> float:
         if parameter.ndim == 0:  # a temperature or a multiplier, which is no weight
@@ -91,11 +96,23 @@ class Adam(Optimizer):
         self.square = self.new_moment()
 
     def move(self, part: Part, rate: Tensor, excess: Tensor | None) -> None:
+        self._move_together([part], rate, excess)
+
+    def move_all(self, parts: list[Part], rate: Tensor, excess: Tensor | None) -> None:
+        if self.steps.is_cpu:
+            super().move_all(parts, rate, excess)
+            return
+        for decay in dict.fromkeys(part.decay for part in parts):  # one parameter would keep a GPU nearly idle
+            self._move_together([part for part in parts if part.decay == decay], rate, excess)
+
+    def _move_together(self, parts: list[Part], rate: Tensor, excess: Tensor | None) -> None:
         first, second = self._settings.betas
         self.kernel(
-            [part.weights], [part.gradient], [self.mean[part.place]], [self.square[part.place]], [], [part.steps],
-            lr=rate, beta1=first, beta2=second, weight_decay=part.decay, eps=self._settings.epsilon, amsgrad=False,
-            maximize=False, grad_scale=excess,
+            [part.weights for part in parts], [part.gradient for part in parts],
+            [self.mean[part.place] for part in parts], [self.square[part.place] for part in parts],
+            [], [part.steps for part in parts],
+            lr=rate, beta1=first, beta2=second, weight_decay=parts[0].decay, eps=self._settings.epsilon,
+            amsgrad=False, maximize=False, grad_scale=excess,
         )  # fmt: skip
 
 

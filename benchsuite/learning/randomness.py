@@ -1,8 +1,9 @@
 """Seed the global generators, which a user's env, loss or training function may draw from."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def set_global_states(python: Any, numpy: Any, cpu: Any) -> None:
     random.setstate(python)
     np.random.set_state(numpy)
     torch.set_rng_state(torch.from_numpy(cpu))
+
+
+def set_generators_aside() -> Callable[[], None]:
+    """Returns what brings their states back."""
+    return partial(set_global_states, *global_states())
 
 
 @contextmanager

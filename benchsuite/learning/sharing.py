@@ -51,6 +51,8 @@ def _own_parts(batch: Batch, per_sample: PerSample, ranks: Ranks) -> list[range]
     most = max(1, min(CHUNK, CHUNK_NUMBERS // batch.width()) // batch.length)
     if batch.rows < ranks.size or (ranks.size == 1 and batch.rows <= most):
         return None
+    if batch.is_on_gpu():
+        return None
     # As near to the real size as memory allows, since code may branch on it.
     probed = min(batch.rows, 4 * most)
     if not can_split(lambda rows: partial(per_sample, batch.stand_in(rows)), probed, batch.length):

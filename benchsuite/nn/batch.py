@@ -45,6 +45,9 @@ class Batch(Live):
         """The numbers per sample of its widest field."""
         return max(math.prod(field.shape[1:]) for field in self._fields.values())
 
+    def is_on_gpu(self) -> bool:
+        return not all(field.is_cpu for field in self._fields.values())
+
     def part(self, rows: range) -> "Batch":
         return Batch(self._fields, self._samples[rows.start * self.length : rows.stop * self.length], self.length)
 

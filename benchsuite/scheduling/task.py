@@ -85,6 +85,14 @@ class TryLater(Exception):
     """A task raises this to give up its cores and go to the back of the queue."""
 
 
+class GPUFault(Exception):
+    """The GPU has failed the task in a way that other tasks may have caused. It counts as a death."""
+
+
+class OutOfGPUMemory(GPUFault):
+    """A task that shared its GPU is tried again beside fewer others."""
+
+
 @dataclass(frozen=True)
 class Deferred:
     """A function named as `module:name`, which only the process that calls it imports."""

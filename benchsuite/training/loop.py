@@ -164,6 +164,7 @@ class Trainer:
         algorithm.start_epoch(epoch)
         with algorithm.compiler.running(overrides(algorithm) if algorithm.compiler.checked else ()):
             times = self.take_steps()
+        algorithm.check_finite()
 
         episodes = sorted(episode for part in self.ranks.all(envs.take_finished()) for episode in part)
         row: dict[str, Any] = {"epoch": epoch, "steps": envs.steps, **algorithm.end_epoch()}

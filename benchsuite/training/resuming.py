@@ -24,8 +24,8 @@ class RunState:
         self.algorithm, self.envs, self.hooks, self.run = algorithm, envs, hooks, run
         self.ranks = algorithm.ranks
         self.algorithm_state = AlgorithmState(algorithm)
-        self.needs_proof = algorithm.compiler.checked or bool(envs.states)
-        """The tests show that built-in algorithms on stock envs resume exactly. Other runs must repeat an epoch."""
+        self.needs_proof = algorithm.compiler.checked or bool(envs.states) or algorithm.settings.device != "cpu"
+        """The tests show that built-in algorithms on stock envs and the CPU resume exactly. Others repeat an epoch."""
         self.expected: int | None = None
         self.objections: list[str] | None = None
         """While it is a list, what would flag the run is collected here instead."""

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from benchsuite.compile.gpu.cuda import repeatable, using_gpu
 from benchsuite.compile.kernels.library import library
 from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.inputs import MADE_OTHERWISE, Present, describe, record_of
@@ -23,6 +24,7 @@ from benchsuite.experiment.precedents import Precedent, precedents
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
+from benchsuite.learning.randomness import set_generators_aside
 from benchsuite.ranks import Ranks
 from benchsuite.runs import events, provenance  # noqa: F401 (events: so that the warm server imports it)
 from benchsuite.runs.claims import Claimed
@@ -32,6 +34,7 @@ from benchsuite.runs.progress import to_csv
 from benchsuite.runs.secrets import environment_secrets, scrub, scrub_file
 from benchsuite.scheduling import Retold, TryLater
 from benchsuite.scheduling.limits import allowed_cpus
+from benchsuite.scheduling.turns import kept_apart
 from benchsuite.training.evaluation import columns_of, mean_return
 from benchsuite.training.function import call_function
 from benchsuite.training.loop import Ending
@@ -70,15 +73,15 @@ def make_run(
         if status["status"] == "done":
             return status.get("score")
         stack.enter_context(one_thread())
-        if variant.settings.device == "cuda":  # so that runs repeat there too
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            torch.use_deterministic_algorithms(True, warn_only=True)
+        stack.enter_context(kept_apart(set_generators_aside))
         cores = sorted(core for part in world.all(allowed_cpus()) for core in part)
         stack.enter_context(ending_recorded(run, variant, leads))
         if leads:
             config = variant.config(seed, ranks, hash_of(folder.parent)) | {"git": git}
             begin(run, config, provenance.machine_with(variant.code.packages), status, cores)
         variant.enter()
+        if variant.settings.device != "cpu":
+            stack.enter_context(repeatable() if variant.code.algorithm.is_function else using_gpu())
         found = world.first(usable_precedents(variant, seed, ranks, run, relatives, present, pause_at) if leads else [])
         watch = watch_for(variant, present, run, world.rank, found)
         with watch.watching():

@@ -11,12 +11,12 @@ FAN = 32  # children per node: a wide tree takes few operators
 class Priorities(Stateful):
     """A tree of sums. They are added up anew at each change, so no rounding error builds up."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, device: str = "cpu") -> None:
         sizes = [-(-size // FAN) * FAN]
         while sizes[-1] > FAN:
             sizes.append(-(-sizes[-1] // FAN**2) * FAN)
-        self.highest = torch.ones((), dtype=torch.float64)
-        self.sums = torch.zeros(sum(sizes), dtype=torch.float64)
+        self.highest = torch.ones((), dtype=torch.float64, device=device)
+        self.sums = torch.zeros(sum(sizes), dtype=torch.float64, device=device)
         self._levels = self.sums.split(sizes)  # from the leaves up
 
     def set(self, places: Tensor, priorities: Tensor) -> None:
@@ -29,7 +29,7 @@ class Priorities(Stateful):
 
     def sample(self, fractions: Tensor) -> tuple[Tensor, Tensor]:
         """The places, and their priorities, at these fractions (from 0 to below 1) of the cumulative sum."""
-        places = torch.zeros(len(fractions), dtype=torch.long)
+        places = torch.zeros(len(fractions), dtype=torch.long, device=fractions.device)
         remaining = (fractions * self._levels[-1].sum())[:, None]
         for level in reversed(self._levels):
             children = level.view(-1, FAN).index_select(0, places)

@@ -22,9 +22,10 @@ class PrioritizedReplay(Replay):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         ranks = self._ranks
-        self.priorities = Priorities(self.ring.kept_steps * ranks.local_envs)
+        self._device = device = self.ring.device
+        self.priorities = Priorities(self.ring.kept_steps * ranks.local_envs, device)
         self._own_rows = slice(ranks.rank, None, ranks.size)
-        self._drawn = torch.zeros(len(self._fractions[self._own_rows]), dtype=torch.long)  # their places
+        self._drawn = torch.zeros(len(self._fractions[self._own_rows]), dtype=torch.long, device=device)  # places
         self._admit = Step("admitting a step", self._move_window, self._context.compiler)
         self._first_errors: Callable[[Table], Tensor] | None = None
         self._newest = self._context.table(ranks.local_envs)
@@ -41,8 +42,8 @@ class PrioritizedReplay(Replay):
 
     def _move_window(self) -> None:
         """The oldest step can no longer be drawn, and the newest gets its first priority."""
-        first, count = live(self._sampleable)
-        envs = torch.arange(self._ranks.local_envs)
+        first, count = live(self._sampleable).to(self._device)
+        envs = torch.arange(self._ranks.local_envs, device=self._device)
         places = torch.cat([self.ring.places(first - 1, envs), self.ring.places(first + count - 1, envs)])
         newest = self._first_priorities(first + count - 1, envs)
         self.priorities.set(places, torch.cat([torch.zeros_like(newest), newest]))
@@ -54,7 +55,7 @@ class PrioritizedReplay(Replay):
         self._newest.fill(**fields | {"rewards": self._rewards.scaled(fields["rewards"])})
         with torch.no_grad():
             errors = self._first_errors(self._newest)
-        return self._priorities_of(errors.cpu().reshape(len(envs), -1))
+        return self._priorities_of(errors.to(self._device).reshape(len(envs), -1))
 
     def _priorities_of(self, errors: Tensor) -> Tensor:
         """From a row of errors for each sequence."""
@@ -65,8 +66,8 @@ class PrioritizedReplay(Replay):
 
     def pick(self) -> tuple[Tensor, Tensor]:
         ranks, rows = self._ranks, self.batch.rows
-        picks = {"steps": torch.zeros(rows, dtype=torch.long), "envs": torch.zeros(rows, dtype=torch.long)}
-        picks["importance"] = torch.zeros(rows)
+        picks = {name: torch.zeros(rows, dtype=torch.long, device=self._device) for name in ("steps", "envs")}
+        picks["importance"] = torch.zeros(rows, device=self._device)
         if len(self._drawn):
             for name, values in self._pick_own().items():
                 picks[name][self._own_rows] = values
@@ -78,7 +79,7 @@ class PrioritizedReplay(Replay):
     def _pick_own(self) -> dict[str, Tensor]:
         count, envs = len(self._drawn), self._ranks.local_envs
         strata = (torch.arange(count) + live(self._fractions)[self._own_rows]) / count
-        places, priorities = self.priorities.sample(strata)
+        places, priorities = self.priorities.sample(strata.to(self._device))
         self._drawn.copy_(places)
         first = live(self._sampleable)[0]
         exponent = self._context.clock.schedule(self._settings.importance_exponent, 1)
@@ -92,5 +93,5 @@ class PrioritizedReplay(Replay):
     def reprioritize(self, errors: Tensor) -> None:
         """From the error of each sample of the batch."""
         if len(self._drawn):
-            own = errors.detach().cpu().reshape(self.batch.rows, -1)[self._own_rows]
+            own = errors.detach().to(self._device).reshape(self.batch.rows, -1)[self._own_rows]
             self.priorities.set(self._drawn, self._priorities_of(own))

@@ -14,6 +14,7 @@ from benchsuite.errors import BadInput
 from benchsuite.learning.context import Context
 from benchsuite.learning.rewards import RewardTransform
 from benchsuite.learning.sharing import summed
+from benchsuite.learning.sources.resident import ResidentRing, belongs_on_gpu
 from benchsuite.learning.sources.ring import Outcomes, Ring
 from benchsuite.nn.normalizers import ObservationNormalizer
 from benchsuite.saving.state import Stateful
@@ -47,7 +48,10 @@ class Replay(Stateful):
         self._burn_in = getattr(settings, "burn_in", 0)
         span = self._burn_in + settings.sequence_length + settings.n_step - 1
         capacity = -(-min(settings.buffer_size, settings.epochs * settings.epoch_steps) // ranks.num_envs)
-        self.ring = Ring(capacity, ranks.local_envs, layout.image_columns, setup.actions.size, layout.stack, span)
+        shape = capacity, ranks.local_envs, layout.image_columns, setup.actions.size, layout.stack, span
+        self.ring = Ring(*shape)
+        if belongs_on_gpu(self.ring, setup):
+            self.ring = ResidentRing(settings.device, *shape)
         self.batch = context.table(settings.batch_size, settings.sequence_length)
         self.stretches = context.table(settings.batch_size, span)
         self._fractions = np.zeros(settings.batch_size)
@@ -93,9 +97,10 @@ class Replay(Stateful):
 
     def load(self, steps: Tensor, envs: Tensor) -> None:
         length = self.batch.length
+        steps, envs = steps.to(self.ring.device), envs.to(self.ring.device)
         fields = self._read(*_along(steps + self._burn_in, envs, length), self.read_transitions)
         if self._is_recurrent:
-            firsts = torch.arange(len(steps)) * self.stretches.length + self._burn_in
+            firsts = torch.arange(len(steps), device=steps.device) * self.stretches.length + self._burn_in
             samples, _ = _along(firsts, envs, length)
             fields["last_steps"] = samples + fields["last_steps"]  # as samples of `stretches`
             self.stretches.fill(**self._read(*_along(steps, envs, self.stretches.length), self.read_inputs))
@@ -157,4 +162,5 @@ def _along(steps: Tensor, envs: Tensor, length: int) -> tuple[Tensor, Tensor]:
     """Each step, followed by the next ones of its env."""
     if length == 1:
         return steps, envs
-    return (steps[:, None] + torch.arange(length)).flatten(), envs[:, None].expand(-1, length).flatten()
+    later = torch.arange(length, device=steps.device)
+    return (steps[:, None] + later).flatten(), envs[:, None].expand(-1, length).flatten()

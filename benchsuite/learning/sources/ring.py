@@ -37,6 +37,11 @@ class Ring(Stateful):
     not as state.
     """
 
+    @property
+    def device(self) -> str:
+        """Of the tensors that its readers take and give."""
+        return "cpu"
+
     def __init__(
         self,
         capacity: int,
@@ -141,22 +146,26 @@ class Ring(Stateful):
         """Where in the ring these transitions lie, as one index each."""
         return steps % self._size * self._envs + envs
 
+    def _stored(self, name: str) -> Tensor:
+        return live(self._fields[name])
+
     def get(self, name: str, places: Tensor) -> Tensor:
-        rows = live(self._fields[name]).flatten(0, 1).index_select(0, places.flatten())
+        rows = self._stored(name).flatten(0, 1).index_select(0, places.flatten())
         return rows.view(*places.shape, *rows.shape[1:])
 
     def _frames_at(self, places: Tensor) -> Tensor:
         if not self._is_mixed:
             return self.get(self._frames, places)
         frames = torch.cat([self.get("pixels", places).float(), self.get("numbers", places)], -1)
-        return frames.index_select(-1, live(self._columns))
+        return frames.index_select(-1, live(self._columns).to(self.device))
 
     def observations(self, steps: Tensor, envs: Tensor) -> Tensor:
         places = self.places(steps, envs)
         if self._stack == 1:
             return self._frames_at(places)
+        ages = self.get("ages", places).long()
         # Before an episode's start, its first frame repeats.
-        back = torch.arange(self._stack - 1, -1, -1).minimum(self.get("ages", places).long()[:, None])
+        back = torch.arange(self._stack - 1, -1, -1, device=self.device).minimum(ages[:, None])
         return self._frames_at(self.places(steps[:, None] - back, envs[:, None])).flatten(1)
 
     def next_observations(self, steps: Tensor, envs: Tensor) -> Tensor:
@@ -177,13 +186,13 @@ class Ring(Stateful):
     def outcomes(self, steps: Tensor, envs: Tensor, gamma: float, n: int) -> Outcomes:
         last = steps
         rewards = self.get("rewards", self.places(steps, envs))
-        discounts = torch.full((len(steps),), gamma)
+        discounts = torch.full((len(steps),), gamma, device=self.device)
         if n > 1:
-            ahead = self.places(steps + torch.arange(n)[:, None], envs)
+            ahead = self.places(steps + torch.arange(n, device=self.device)[:, None], envs)
             ended = self.get("ended", ahead).long()
             counts = ended.cumsum(0) == ended  # no earlier step has ended the episode
             taken = counts.sum(0)
-            powers = (gamma ** torch.arange(n + 1, dtype=torch.float64)).float()
+            powers = (gamma ** torch.arange(n + 1, dtype=torch.float64, device=self.device)).float()
             last = steps + taken - 1
             rewards = torch.where(counts, powers[:n, None] * self.get("rewards", ahead), 0).sum(0)
             discounts = powers.index_select(0, taken)

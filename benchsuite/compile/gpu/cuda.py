@@ -1,0 +1,138 @@
+"""All that benchsuite asks of CUDA."""
+
+import gc
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from benchsuite.errors import BadInput
+from benchsuite.scheduling.task import GPUFault, OutOfGPUMemory
+from benchsuite.scheduling.turns import give_way, kept_apart
+
+NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")  # as CUDA, cuBLAS and cuDNN say it
+ADVICE = (
+    "The GPU's memory is too small for this run. Free it of other programs, and the run will resume. "
+    "Or use smaller batches or networks or, for a replay buffer, buffer_on_host=True."
+)
+
+
+class _Run(threading.local):
+    graphs: list[torch.cuda.CUDAGraph] | None = None
+
+
+_run = _Run()
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Torch sums in a fixed order from now on. The GPU's errors become those that the scheduler knows."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.set_deterministic_debug_mode("warn")
+    try:
+        yield
+    except RuntimeError as error:
+        if any(words in str(error) for words in NO_MEMORY):
+            raise OutOfGPUMemory(ADVICE) from error
+        if isinstance(error, torch.AcceleratorError):  # such errors stick, so all runs of the process meet them
+            raise GPUFault(str(error).partition("\n")[0]) from error
+        raise
+
+
+@contextmanager
+def using_gpu() -> Iterator[None]:
+    """For one run of an algorithm, which gets a stream and a generator of its own, and computes in float32."""
+    with repeatable():
+        if not torch.cuda.is_available():
+            raise BadInput(f"device is cuda, but torch {torch.__version__} finds no GPU. Install its CUDA build.")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        torch.backends.cudnn.allow_tf32 = False
+        with torch.cuda.stream(torch.cuda.Stream()), _own_generator(), _own_graphs():  # type: ignore[no-untyped-call]
+            yield
+
+
+def _generator() -> torch.Generator:
+    return torch.cuda.default_generators[torch.cuda.current_device()]
+
+
+@contextmanager
+def _own_generator() -> Iterator[None]:
+    """A graph draws from the state that was the default one when it was captured."""
+    generator = _generator()
+    take_over = partial(generator.graphsafe_set_state, generator.clone_state())
+    take_over()
+    with kept_apart(lambda: take_over):
+        yield
+
+
+@contextmanager
+def _own_graphs() -> Iterator[None]:
+    """They end together, because freeing one frees the workspace of cuBLAS that the others on its stream use."""
+    _run.graphs = graphs = []
+    try:
+        yield
+    finally:
+        _run.graphs = None
+        torch.cuda.current_stream().synchronize()
+        for graph in graphs:
+            graph.reset()
+        gc.collect()
+        torch.cuda.empty_cache()  # for the other processes on this GPU
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """What is drawn within it will be drawn again."""
+    with ExitStack() as stack:
+        for generator in (torch.default_generator, *([_generator()] if torch.cuda.is_initialized() else [])):  # type: ignore[no-untyped-call]
+            stack.callback(generator.set_state, generator.get_state())
+        yield
+
+
+def total_memory() -> int:
+    return int(torch.cuda.get_device_properties().total_memory)
+
+
+def upload(target: Tensor, source: Tensor) -> None:
+    """It does not wait, and `source` may change at once: torch keeps the pinned copy until the GPU has read it."""
+    target.copy_(source.pin_memory(), non_blocking=True)
+
+
+def download(values: Tensor) -> NDArray[Any]:
+    """It has to wait for the GPU, so the other runs of a pack go first."""
+    give_way()
+    return values.numpy(force=True)
+
+
+def captured(launch: Callable[[], None]) -> Callable[[], None]:
+    """What replays the kernels of `launch`. They run once, since libraries can't set themselves up in a capture."""
+    graphs = _run.graphs
+    if graphs is None:
+        raise RuntimeError("it is not a part of a run")
+    with _never_waiting():  # a wait in the capture itself would leave CUDA unusable
+        launch()
+    pool = graphs[0].pool() if graphs else None  # nothing in it outlasts a replay, so all can share one
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph, pool, torch.cuda.current_stream(), capture_error_mode="thread_local"):
+            launch()
+    finally:
+        graphs.append(graph)
+    return graph.replay
+
+
+@contextmanager
+def _never_waiting() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
