@@ -7,7 +7,7 @@ setup(
     package_dir={"benchsuite.defaults": "defaults"},
     package_data={
         "benchsuite": ["py.typed"],
-        "benchsuite.defaults": ["*.yaml"],
+        "benchsuite.defaults": ["*.yaml", "suites/*.yaml", "baselines/*.zip"],
         "benchsuite.analysis.report": ["page/*", "echarts/*"],
     },
 )

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benchsuite import peers
     from benchsuite.analysis.failure import RunsFailed
-    from benchsuite.analysis.loading import load_results
+    from benchsuite.analysis.loading import load_baselines, load_results
     from benchsuite.analysis.results import Results
     from benchsuite.engines import Ray, Slurm
     from benchsuite.errors import BadInput
     from benchsuite.experiment.callbacks import Callback
     from benchsuite.experiment.defaults import get_defaults
+    from benchsuite.experiment.suites import Suite
     from benchsuite.model import Model
     from benchsuite.nn.policy import load_policy
     from benchsuite.scheduling import Scheduler, Task
@@ -27,8 +28,10 @@ __all__ = [
     "RunsFailed",
     "Scheduler",
     "Slurm",
+    "Suite",
     "Task",
     "get_defaults",
+    "load_baselines",
     "load_policy",
     "load_results",
     "peers",
@@ -45,8 +48,10 @@ _HOMES = {
     "RunsFailed": "analysis.failure",
     "Scheduler": "scheduling",
     "Slurm": "engines",
+    "Suite": "experiment.suites",
     "Task": "scheduling",
     "get_defaults": "experiment.defaults",
+    "load_baselines": "analysis.loading",
     "load_policy": "nn.policy",
     "load_results": "analysis.loading",
 }

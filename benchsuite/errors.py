@@ -8,6 +8,10 @@ class BadInput(ValueError):
     """Something the user gave can't work. The message names the cause and the fix."""
 
 
+class Unserved(BadInput):
+    """An algorithm can't act in an env's action space."""
+
+
 class NotFinite(ArithmeticError):
     """A NaN or an infinity turned up in a run."""
 

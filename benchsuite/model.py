@@ -1,6 +1,7 @@
 """Model: settings and a grid in, tasks out, results back."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -37,7 +38,8 @@ class Model:
     """An experiment: algorithms on envs. `alg` and `env` may be lists.
 
     `alg` is a name, an algorithm subclass or a training function. `env` is a Gymnasium id, `"module:Id"`,
-    or a class or function that makes an env. Run `i` of each variant has the seed `seed + i`.
+    a class or function that makes an env, or a suite such as `"suite:mujoco"`. Run `i` of each variant has the seed
+    `seed + i`.
     """
 
     def __init__(
@@ -97,11 +99,14 @@ class Model:
 
     def _tasks_for(self, runs: list[tuple[Variant, int]], named_cores: int | None) -> list[RunTask]:
         variants = list(dict.fromkeys(variant for variant, _ in runs))
-        ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
         with ExitStack() as stack:
             for code in {variant.code for variant in variants} if self.in_process else ():
                 stack.enter_context(Watch(code, None, Present()).watching())  # for what it loads and runs then reuse
             facts = probe(variants, self.engine.cores_here, self.in_process)
+        _tell_left_out([variant for variant in variants if variant not in facts])
+        runs = [(variant, seed) for variant, seed in runs if variant in facts]
+        variants = list(facts)
+        ranks = {variant: choose_ranks(variant, len(runs), named_cores, self.cores_per_run) for variant in variants}
         for name in sorted({name for variant in variants for name in variant.unreadable}):
             warnings.warn(
                 f"The state of {name} can't be read, so runs that reach it are never skipped or resumed after another "
@@ -164,8 +169,8 @@ class Model:
         """
         from pandas import DataFrame
 
-        if len({task.variant for task in self._compiled()}) > 1:
-            raise BadInput("A search starts from one algorithm and one env, without a grid.")
+        if len({task.variant for task in self._compiled()}) > 1 or self.tasks[0].variant.suite:
+            raise BadInput("A search starts from one algorithm and one env, without a grid or a suite.")
         if rungs != 1 and self.tasks[0].variant.code.algorithm.is_function:
             raise BadInput("A training function can't be paused, so search it with rungs=1.")
         seeds, confirm = [task.seed for task in self.tasks], whole_number("confirm", confirm, 0)
@@ -256,3 +261,9 @@ class Model:
         if not self.tasks:
             raise BadInput("Call compile() first, as in Model(alg, env).compile().fit().")
         return self.tasks
+
+
+def _tell_left_out(variants: list[Variant]) -> None:
+    for alg in dict.fromkeys(variant.code.algorithm.name for variant in variants):
+        envs = dict.fromkeys(variant.code.env.name for variant in variants if variant.code.algorithm.name == alg)
+        print(f"{alg} can't act in these envs of the suite, and leaves them out: {', '.join(envs)}.", file=sys.stderr)

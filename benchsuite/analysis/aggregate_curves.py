@@ -43,7 +43,7 @@ def aggregate_curves(
         by_group = [[lines[run] for run in group.finished if run in lines] for group in members]
         if any(by_group):
             values = np.concatenate([values for own in by_group for _, values in own])
-            scales[task] = choose_scale(members[0], measure, values, references)
+            scales[task] = choose_scale(members, measure, values, references)
             ends[task] = min(max(steps[-1] for steps, _ in own) for own in by_group if own)
     if not scales:
         raise BadInput(f"No finished run has a curve of {metric}.")

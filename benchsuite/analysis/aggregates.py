@@ -16,7 +16,7 @@ from benchsuite.analysis.groups import Group, by_task, split
 from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.statistics import Array, Strata
-from benchsuite.analysis.tasks import published_scale
+from benchsuite.analysis.tasks import published_scale, suite_scale
 from benchsuite.errors import BadInput
 
 References = Mapping[str, tuple[float, float]]
@@ -46,8 +46,9 @@ class Scale:
         return min(0.0, float(self.apply(self.worst)))
 
 
-def choose_scale(group: Group, measure: Measure, values: Array, references: References | None) -> Scale:
-    """For the task of `group`, on which all runs together reached `values`."""
+def choose_scale(groups: list[Group], measure: Measure, values: Array, references: References | None) -> Scale:
+    """For the one task of `groups`, on which all runs together reached `values`."""
+    group = groups[0]
     worst, best = (values.min(), values.max())[:: measure.sign]
     run = group.runs[0]
     given = (references or {}).get(group.task, (references or {}).get(run.env))
@@ -56,6 +57,8 @@ def choose_scale(group: Group, measure: Measure, values: Array, references: Refe
             raise BadInput(f"The reference for {run.env} must be two different numbers, (low, high), not {given!r}.")
         zero, one = given if measure.sign > 0 else sorted(given, reverse=True)
         return Scale(zero, one, "your references", worst, best)
+    if of_suite := suite_scale((group.runs[0] for group in groups), measure):
+        return Scale(*of_suite, "the suite's random and reference scores", worst, best)
     if published := published_scale(group.task, run, measure):
         return Scale(*published, "random and published scores", worst, best)
     return Scale(worst, best, "the worst and the best run (min-max)", worst, best)
@@ -107,7 +110,7 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
     scales, fewest_steps = {}, {}
     for task, members in by_task(group for group in groups if group.scored).items():
         scores = np.array([run.score for group in members for run in group.scored])
-        scales[task] = choose_scale(members[0], members[0].measure, scores, references)
+        scales[task] = choose_scale(members, members[0].measure, scores, references)
         fewest_steps[task] = np.fmin.reduce([group.steps for group in members])
 
     def stratum(group: Group, ranked: bool) -> Array:

@@ -1,13 +1,15 @@
 """What a reader should know before trusting results."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from benchsuite.analysis.budgets import unequal_budgets
-from benchsuite.analysis.groups import Group, split, standing
+from benchsuite.analysis.groups import Group, by_task, split, standing
 from benchsuite.analysis.run import Run
+from benchsuite.experiment.suites import PROTOCOL
 
 MOST_NAMED = 3
+ENGINES = {"box2d": ["box2d"], "bullet": ["pybullet", "pybullet-envs-gymnasium"], "mujoco": ["mujoco"]}  # by suite
 
 
 def warnings(runs: list[Run], groups: list[Group], hidden: int) -> list[str]:
@@ -52,7 +54,31 @@ def comparability(groups: list[Group]) -> list[str]:
         notes.append(
             f"{unmatched} runs are left out of the averages, since not every rival has a score with their settings."
         )
+    return notes + _unlike_baselines(groups)
+
+
+def _unlike_baselines(groups: list[Group]) -> list[str]:
+    firsts = {task: [group.runs[0] for group in members] for task, members in by_task(groups).items()}
+    baselines = {task: run for task, runs in firsts.items() for run in runs if run.is_baseline}
+    if not baselines:
+        return []
+    notes = []
+    if alone := [task for task in firsts if task not in baselines]:
+        notes.append(f"No baseline was scored on {_some(alone)}.")
+    pairs = [(run, baseline) for task, baseline in baselines.items() for run in firsts[task] if not run.is_baseline]
+    differences = dict.fromkeys(text for run, baseline in pairs for text in _differences(run, baseline))
+    if differences:
+        notes.append(f"Unlike the baselines, other runs have {'; '.join(differences)}.")
     return notes
+
+
+def _differences(run: Run, baseline: Run) -> Iterator[str]:
+    """In the env's packages and the evaluation."""
+    ours = baseline.details["versions"] | baseline.settings
+    theirs = run.details.get("versions", {}) | run.settings
+    for name in ("gymnasium", *ENGINES.get(baseline.details["baseline"], ()), *PROTOCOL):
+        if name in theirs and name in ours and theirs[name] != ours[name]:
+            yield f"{name} {theirs[name]}, not {ours[name]}"
 
 
 def mixed_code(groups: list[Group]) -> list[tuple[str, str]]:

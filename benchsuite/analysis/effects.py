@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchsuite.analysis.grouping import cells_of, families, match
 from benchsuite.analysis.groups import Cells, Group, hashable, sort_key, split
-from benchsuite.analysis.tasks import published_scale
+from benchsuite.analysis.tasks import published_scale, suite_scale
 from benchsuite.analysis.verdicts import Judge
 from benchsuite.errors import BadInput
 
@@ -106,5 +106,5 @@ def _table(setting: str, contrasts: list[Contrast], judge: Judge) -> pd.DataFram
 
 
 def _lead_on_random(group: Group) -> float:
-    scale = published_scale(group.task, group.runs[0], group.measure)
+    scale = suite_scale(group.runs[:1], group.measure) or published_scale(group.task, group.runs[0], group.measure)
     return group.mean - scale[0] if scale and group.mean > scale[0] else math.nan

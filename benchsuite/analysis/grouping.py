@@ -24,11 +24,12 @@ def variant_groups(runs: list[Run], measure: Measure) -> list[Group]:
     variants = {members[0]: members for members in split(runs, lambda run: run.key).values()}
     tasks = name_tasks(list(variants), measure)
     keys: dict[str, list[str]] = defaultdict(list)  # per algorithm, since defaults differ between algorithms and envs
-    for (_, alg), firsts in split(variants, lambda run: (tasks[run], run.alg)).items():
+    own = [run for run in variants if not run.is_baseline]  # a baseline has one label, whatever its settings on an env
+    for (_, alg), firsts in split(own, lambda run: (tasks[run], run.alg)).items():
         keys[alg] = sorted({*keys[alg], *varying(run.settings for run in firsts)})
     groups = []
     for first, members in variants.items():
-        shown = {key: first.settings[key] for key in keys[first.alg] if key in first.settings}
+        shown = {key: first.settings[key] for key in keys[first.alg] if key in first.settings and not first.is_baseline}
         groups.append(Group(tasks[first], "", shown, members, measure))
     groups.sort(key=_place)
     for group, label in zip(groups, _labels(groups, {})):
@@ -107,7 +108,7 @@ def match(levels: Sequence[Cells]) -> list[Cells]:
 
 def _origin(group: Group) -> tuple[Any, ...]:
     details = group.runs[0].details
-    return group.task, group.alg, details.get("source"), bool(details.get("confirms"))
+    return group.task, group.alg, details.get("source"), bool(details.get("confirms")), group.runs[0].is_baseline
 
 
 def _place(group: Group) -> tuple[Any, ...]:
@@ -123,12 +124,15 @@ def _shown(variant: Group, pooling: Mapping[str, Pooling]) -> dict[str, Any]:
 def _labels(variants: list[Group], pooling: Mapping[str, Pooling]) -> list[str]:
     """For each variant: its folder, name, algorithm and settings, as far as they tell it from the others."""
     titles = _titles(variants, pooling)
-    several_algs = len(set(titles.values())) > 1
+    several_algs = len({(title, variant.runs[0].is_baseline) for variant, title in titles.items()}) > 1
     names = Counter((variant.task, variant.runs[0].name) for variant in variants)
     several_names = len({name for _, name in names}) > 1
     labels = []
     for variant in variants:
         run = variant.runs[0]
+        if run.is_baseline:
+            labels.append(f"{run.alg} (baseline)")
+            continue
         name = run.name if several_names and "name" not in pooling.get(run.alg, Pooling()).keys else None
         shown = _shown(variant, pooling)
         if several_algs and run.details.get("experiment"):

@@ -34,6 +34,11 @@ class Run:
     curve: Curve | None = None  # None until `progress.csv` is read
 
     @property
+    def is_baseline(self) -> bool:
+        """Whether it came with the package."""
+        return "baseline" in self.details
+
+    @property
     def key(self) -> tuple[Any, ...]:
         """Runs with the same key are seeds of one variant."""
         return (

@@ -66,6 +66,11 @@ class RunSet:
         """A group for each variant, whatever is pooled."""
         return variant_groups(self.records, self.measure)
 
+    @property
+    def _own_variants(self) -> list[Group]:
+        """Baselines are no points of the user's grid."""
+        return [group for group in self.variants if not group.runs[0].is_baseline]
+
     @cached_property
     def groups(self) -> list[Group]:
         return pooled_groups(self.variants, self._pooled) if self._pooled else self.variants
@@ -77,8 +82,8 @@ class RunSet:
     @cached_property
     def varying(self) -> list[str]:
         """The settings that differ between variants of one algorithm on one env."""
-        families = split((group.runs[0] for group in self.variants), lambda run: (run.env, run.alg)).values()
-        return sorted({key for runs in families for key in varying(run.settings for run in runs)})
+        families = split((group.runs[0] for group in self._own_variants), lambda run: (run.env, run.alg))
+        return sorted({key for runs in families.values() for key in varying(run.settings for run in runs)})
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -217,7 +222,7 @@ class RunSet:
         def grid(group: Group) -> tuple[Any, ...]:
             run = group.runs[0]
             values = [run.name if key == "name" else hashable(run.settings.get(key)) for key in kept]
-            return group.task, run.alg, run.details.get("confirms"), run.details.get("source"), *values
+            return group.task, run.alg, run.is_baseline, run.details.get("confirms"), run.details.get("source"), *values
 
         return list(split(self.groups, grid).values())
 
@@ -260,7 +265,7 @@ class RunSet:
             pooling = pool_over(self._all_but([setting]), self.variants, matched, {})
             return Judge(self.judge.variants, pooled_groups(self.variants, pooling))
 
-        return effects.effects(self.variants, list(settings or self.varying), baselines or {}, matched, judge_by)
+        return effects.effects(self._own_variants, list(settings or self.varying), baselines or {}, matched, judge_by)
 
     def importance(self) -> pd.DataFrame:
         """Per env and algorithm, the settings by their share of the variance among the scores."""

@@ -1,10 +1,12 @@
 """A task: an env as it was set up. Only scores on one task may be ranked."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from benchsuite.analysis.groups import split, varying
 from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
+from benchsuite.errors import BadInput
 from benchsuite.experiment.trees import short
 
 
@@ -49,6 +51,21 @@ def published_scale(task: str, run: Run, measure: Measure) -> tuple[float, float
     if facts not in ({}, {"max_episode_steps": published.time_limit}):
         return None
     return published.random, published.best
+
+
+def suite_scale(runs: Iterable[Run], measure: Measure) -> tuple[float, float] | None:
+    """The random and the reference score that a suite gives the task of these runs."""
+    scales = {}
+    for run in runs if measure.is_return else ():
+        scores = run.details.get("suite", {}).get("scores")
+        is_evaluated_task = alterations(run, "training") == alterations(run, "evaluation")
+        if scores and (is_evaluated_task or measure.metric != "train/return"):
+            scales[scores[0], scores[1]] = run
+    if len(scales) > 1:
+        names = [f"{run.details['suite']['name']} {scale}" for scale, run in scales.items()]
+        env = next(iter(scales.values())).env
+        raise BadInput(f"Suites give {env} different scores: {' and '.join(names)}. Choose with references=.")
+    return next(iter(scales), None)
 
 
 def name_tasks(firsts: list[Run], measure: Measure) -> dict[Run, str]:

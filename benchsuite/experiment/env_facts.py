@@ -28,7 +28,7 @@ from benchsuite.envs.wrappers import (
     meter_of,
 )
 from benchsuite.envs.wrapping import Wrapper, wrap
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, Unserved
 from benchsuite.experiment.team_facts import check_pairing, try_team
 from benchsuite.experiment.trees import Tree
 from benchsuite.experiment.variant import Code
@@ -75,7 +75,7 @@ def look_at(
         assert code.algorithm.actions is not None
         if action_kind(env.action_space) not in code.algorithm.actions:
             is_clipped = any(is_a(layer, {"ClipAction"}) for layer in all_layers(env))
-            raise BadInput(
+            raise Unserved(
                 f"{code.algorithm.name} can't act in {env.action_space}. It serves these action spaces: "
                 f"{', '.join(code.algorithm.actions)}.{CLIPPING if is_clipped else ''}"
             )

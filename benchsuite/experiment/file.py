@@ -1,6 +1,5 @@
 """Experiment files, in YAML or JSON. They become the arguments of `Model` and `compile`."""
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,17 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
-from benchsuite.errors import BadInput, suggest
+from benchsuite.errors import BadInput
+from benchsuite.experiment.documents import checked_section, load_document
 from benchsuite.experiment.saved_config import SavedConfig, is_config
-from benchsuite.experiment.text import parse_yaml
+from benchsuite.experiment.suites import PREFIX, suite_file
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.runs.directory import RunDirectory
 
-LARGEST_FILE = 1_000_000
-MOST_VALUES = 500_000
 MODEL_KEYS = ("log_dir", "seed", "name")
 COMPILE_KEYS = (
     "num_runs",
@@ -34,14 +29,6 @@ COMPILE_KEYS = (
     "ray",
 )
 KEYS = ("imports", "algorithms", "envs", "seeds", "settings", "grid", "stop", *MODEL_KEYS, *COMPILE_KEYS)
-SYNONYMS = {
-    "alg": "algorithms",
-    "algs": "algorithms",
-    "algorithm": "algorithms",
-    "env": "envs",
-    "import": "imports",
-    "param_grid": "grid",
-}
 STOP_KEYS = ("total_steps", "max_wall_time", "target_return")
 
 
@@ -86,7 +73,7 @@ def read_experiment(paths: Sequence[Path], assignments: Tree) -> Experiment:
     """
     documents, configs = {}, []
     for path in paths:
-        content = _load(RunDirectory(path).config_file if path.is_dir() else path)
+        content = load_document(RunDirectory(path).config_file if path.is_dir() else path)
         if is_config(content):
             configs.append(SavedConfig.read(content, str(path)))
             content = configs[-1].document()
@@ -144,77 +131,14 @@ def _grids(merged: Tree, forced: Tree) -> Iterator[dict[Any, Any]]:
                 yield {"alg": [alg], "env": [env], **({"seed": merged["seeds"]} if "seeds" in merged else {}), **axes}
 
 
-def _load(path: Path) -> Any:
-    if not path.is_file():
-        raise BadInput(f"{path} does not exist.")
-    if path.stat().st_size > LARGEST_FILE:
-        raise BadInput(f"{path} is larger than the limit of 1 MB. Build so large an experiment in Python.")
-    content = path.read_bytes()
-    try:
-        if path.suffix.lower() == ".json":
-            return json.loads(content, object_pairs_hook=_without_repeats)
-        if b"*" in content:
-            _refuse_alias_bomb(content)
-        return parse_yaml(content)
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise BadInput(
-            f"{path}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', None) or error}"
-        ) from None
-
-
-def _refuse_alias_bomb(content: bytes) -> None:
-    """Values are counted before aliases are expanded."""
-    pending = [YAML(typ="safe", pure=True).compose(content)]
-    for _ in range(MOST_VALUES):
-        node = pending.pop()
-        if isinstance(node, tuple):  # a mapping's key and value
-            pending += node
-        elif isinstance(getattr(node, "value", None), list):
-            pending += node.value
-        if not pending:
-            return
-    raise ValueError(f"its aliases expand to more than {MOST_VALUES:,} values")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Tree:
-    unique: Tree = {}
-    for key, value in pairs:
-        if key in unique:
-            raise ValueError(f'found duplicate key "{key}"')
-        unique[key] = value
-    return unique
-
-
-def _section(value: Any, where: str, known: Sequence[str] | None = None) -> Tree:
-    """A mapping, with its keys checked. An empty one may be left blank."""
-    if not isinstance(value, dict | None):
-        raise BadInput(f"{where} must be a mapping of keys to values, not {value!r}.")
-    pairs = [(str(key).strip(), item) for key, item in (value or {}).items()]
-    if known:
-        pairs = [(SYNONYMS.get(key.lower(), key.lower()), item) for key, item in pairs]
-        if unknown := [key for key, _ in pairs if key not in known]:
-            raise BadInput(
-                f"{where}: unknown key {unknown[0]!r}. "
-                f"{suggest(unknown[0], known)}{' Settings go under `settings`.' * ('settings' in known)}"
-            )
-    try:
-        _without_repeats(
-            [(name, None) for key, item in pairs for name in (dotted({key: item}) if not known else [key])]
-        )
-        return _without_repeats(pairs)
-    except ValueError as error:
-        raise BadInput(f"{where}: {error}") from None
-
-
 def _tunable(section: Tree, where: str) -> Tree:
     """With `stop` moved into nested `settings`, and the grid's keys dotted."""
-    settings = nest(_section(section.get("settings"), f"{where}: settings")) | _section(
+    settings = nest(checked_section(section.get("settings"), f"{where}: settings")) | checked_section(
         section.pop("stop", None), f"{where}: stop", STOP_KEYS
     )
     if "grid" in section:
         parts = section["grid"] if isinstance(section["grid"], list) else [section["grid"]]
-        flat = [dotted(_section(part, f"{where}: grid")) for part in parts]
+        flat = [dotted(checked_section(part, f"{where}: grid")) for part in parts]
         section["grid"] = flat if isinstance(section["grid"], list) else flat[0]
     return section | {"settings": settings}
 
@@ -232,24 +156,33 @@ def _names(value: Any, where: str) -> list[str]:
     return names
 
 
+def _anchored(env: str, folder: Path) -> str:
+    """A suite's file is found from the folder of the file that names it."""
+    path = suite_file(env)
+    return f"{PREFIX}{folder / path}" if path else env
+
+
 def _normalized(content: Any, where: str, folder: Path) -> Tree:
-    document = _tunable(_section(content, where, KEYS), where)
+    document = _tunable(checked_section(content, where, KEYS), where)
     for key in document.keys() & {"algorithms", "envs"}:
         if isinstance(document[key], dict):
             places = {str(name): (part, f"{where}: {key}.{name}") for name, part in document[key].items()}
             document[key] = {
-                name: _tunable(_section(part, place, ("settings", "grid", "stop")), place)
+                name: _tunable(checked_section(part, place, ("settings", "grid", "stop")), place)
                 for name, (part, place) in places.items()
             }
         else:
             document[key] = _Chosen({name: {} for name in _names(document[key], f"{where}: {key}")})
+    if "envs" in document:
+        envs = document["envs"]
+        document["envs"] = type(envs)({_anchored(name, folder): part for name, part in envs.items()})
     document["imports"] = [
         (str(folder), module) for module in _names(document.get("imports") or [], f"{where}: imports")
     ]
     if isinstance(document.get("ray"), str):
         document["ray"] = {"address": document["ray"]}
     for cluster in document.keys() & {"slurm", "ray"}:
-        document[cluster] = nest(_section(document[cluster], f"{where}: {cluster}"))
+        document[cluster] = nest(checked_section(document[cluster], f"{where}: {cluster}"))
     if "depends_on" in document:
         document["depends_on"] = [folder / name for name in _names(document["depends_on"], f"{where}: depends_on")]
     if "seeds" in document and not isinstance(document["seeds"], list):

@@ -15,6 +15,7 @@ from benchsuite.experiment.defaults import default_layers, validate
 from benchsuite.experiment.grid import MOST_RUNS, Grid
 from benchsuite.experiment.parents import Parents
 from benchsuite.experiment.settings import AlgorithmSettings
+from benchsuite.experiment.suites import Member, find_suite
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.experiment.variant import Code, Variant, file_digest
 from benchsuite.runs.directory import policy_path
@@ -45,6 +46,7 @@ class Planner:
         self.pairs: dict[Any, tuple[Code, Tree]] = {}
         self.variants: dict[str, Variant] = {}
         self.parents_at = cache(Parents.at)
+        self.expanded: dict[Any, list[Any]] = {}
 
     @contextmanager
     def hiding_secrets(self, points: Any) -> Iterator[None]:
@@ -60,23 +62,29 @@ class Planner:
 
     def runs(self, grid: Grid, num_runs: int) -> list[tuple[Variant, int]]:
         """Each run as its variant and seed. Seeds are the outer loop, so a half-done sweep covers every variant."""
-        if (size := grid.size() * num_runs) > MOST_RUNS:
-            raise BadInput(
-                f"That is {size:,} runs, and the limit is {MOST_RUNS:,}. "
-                "Use a smaller grid or fewer seeds, or a search."
-            )
+        _check_size(grid.size() * num_runs)
+        _check_size(sum(len(self._envs_of(point["env"])) for point in grid) * num_runs)
         points = []
         for point in grid:
             seed = whole_number("seed", point.pop("seed"), 0)
-            points.append((self.variant(point.pop("alg"), point.pop("env"), point), seed))
+            alg, envs = point.pop("alg"), self._envs_of(point.pop("env"))
+            points += [(self.variant(alg, env, point), seed) for env in envs]
         codes = [code for code, _ in self.pairs.values()]
         _refuse_namesakes("algorithms", [(code.algorithm.name, code.algorithm.target) for code in codes])
         _refuse_namesakes("envs", [(code.env.name, getattr(code.env.maker, "id", code.env.maker)) for code in codes])
         return list(dict.fromkeys((variant, seed + run) for run in range(num_runs) for variant, seed in points))
 
+    def _envs_of(self, env: Any) -> list[Any]:
+        """The members of a suite, or else the env itself."""
+        if _key(env) not in self.expanded:
+            suite = find_suite(env)
+            self.expanded[_key(env)] = suite.members if suite else [env]
+        return self.expanded[_key(env)]
+
     def variant(self, alg: Any, env: Any, point: Mapping[str, Any]) -> Variant:
-        if (key := tuple(item if isinstance(item, str) else id(item) for item in (alg, env))) not in self.pairs:
-            code = Code(resolve_algorithm(alg), resolve_env(env), self.files, self.callbacks)
+        member = env if isinstance(env, Member) else None
+        if (key := (_key(alg), _key(env))) not in self.pairs:
+            code = Code(resolve_algorithm(alg), resolve_env(member.env if member else env), self.files, self.callbacks)
             if self.callbacks and code.algorithm.is_function:
                 raise BadInput(
                     f"Callbacks are for algorithms, but {code.algorithm.name} is a training function with a loop of "
@@ -84,10 +92,9 @@ class Planner:
                 )
             if self.callbacks or code.algorithm.is_users or not code.env.entry_point:
                 code.registry = export_registry()  # the user's code may make other envs by id
-            self.pairs[key] = (
-                code,
-                merge(*default_layers(code.algorithm, code.env, self.use_yaml).values(), self.overrides),
-            )
+            defaults = default_layers(code.algorithm, code.env, self.use_yaml).values()
+            fixed = member.settings_for(code.algorithm.settings_class.model_fields) if member else {}
+            self.pairs[key] = code, merge(*defaults, fixed, self.overrides)
         (code, base), chosen = self.pairs[key], nest(point)
         values = merge(base, chosen)
         start_digest = parents = None
@@ -103,12 +110,25 @@ class Planner:
         label_keys = tuple(dotted(chosen) or dotted(self.overrides))
         variant = Variant(code, settings, self.name, label_keys, start_digest, parents=parents)
         first = self.variants.setdefault(variant.hash, variant)
+        if member:
+            first.suite = member.record(values)
         if parents and first.parents and not parents.folder.samefile(first.parents.folder):
             raise BadInput(
                 f"init_from names both {first.parents.folder} and {parents.folder}, which hold the same variant, so "
                 "results could not tell their children apart. Give each its own log_dir."
             )
         return first
+
+
+def _key(named: Any) -> Any:
+    return named if isinstance(named, str) else id(named)
+
+
+def _check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise BadInput(
+            f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}. Use a smaller grid or fewer seeds, or a search."
+        )
 
 
 def _refuse_namesakes(kind: str, named: list[tuple[str, Any]]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchsuite.envs.teams.policies import assign_policies
 from benchsuite.envs.wrapping import Wrapper, describe_wrappers
-from benchsuite.errors import BadInput, last_line
+from benchsuite.errors import BadInput, Unserved, last_line
 from benchsuite.experiment.env_facts import EnvFacts, check_hindsight, look_at
 from benchsuite.experiment.settings import DQNSettings, OffPolicySettings
 from benchsuite.experiment.team_settings import TeamSettings
@@ -31,18 +31,21 @@ def _look_or_explain(
     relabels: bool,
     limit: int | None,
     reads_state: bool,
-) -> EnvFacts | str:
+) -> EnvFacts | BadInput:
     try:
         facts = look_at(code, kwargs, wrappers, is_masked, limit, reads_state)
         if relabels:
             check_hindsight(code, kwargs, wrappers, is_masked)
         return facts
     except BadInput as error:
-        return str(error)
+        return error
 
 
 def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> dict[Variant, EnvFacts]:
-    """Make each distinct env once. Raises BadInput if one can't be made or does not suit its algorithm."""
+    """Make each distinct env once. Raises BadInput if one can't be made or does not suit its algorithm.
+
+    Of a suite, the envs that an algorithm does not serve are left out, as long as it serves some env.
+    """
     tasks: dict[tuple[Code, str], Task] = {}
 
     def task_for(variant: Variant, kwargs: Tree) -> Task:
@@ -73,10 +76,15 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
     }
     scheduler = Scheduler(num_cores, in_process=in_process).fill(tasks.values())
     outcomes = dict(zip(tasks.values(), scheduler.run()))
-    for outcome in outcomes.values():
+    unserved = {item for item, (task, _) in wanted.items() if isinstance(outcomes[task].value, Unserved)}
+    working = {item.code.algorithm.name for item in wanted.keys() - unserved}
+    for item in unserved:
+        if item.suite and item.code.algorithm.name in working:
+            del wanted[item]
+    for outcome in (outcomes[task] for pair in wanted.values() for task in pair):
         if outcome.error:
             raise BadInput(f"The env {outcome.id} can't be made: {last_line(outcome.error)}\n\n{outcome.error}")
-        if isinstance(outcome.value, str):
+        if isinstance(outcome.value, BadInput):
             raise BadInput(f"{outcome.id}: {outcome.value}")
     for variant, (training, evaluation) in wanted.items():
         trained, scored = outcomes[training].value, outcomes[evaluation].value

@@ -37,6 +37,7 @@ MISSING = object()
 SCALARS = (type(None), bool, int, float, str)
 ENGINES = {
     "gymnasium.envs.mujoco": "mujoco",
+    "gymnasium.envs.box2d": "Box2D",
     "pybullet_envs": "pybullet",
     "benchsuite.envs.bullet": "pybullet",
     "mpe2.": "mpe2",
@@ -172,6 +173,7 @@ class Variant:
     fixes: tuple[str, ...] = ()
     """Fixes that change this variant's results and not all of its algorithm's. Runs from before them are not reused."""
     parents: Parents | None = None
+    suite: Tree | None = None  # its name and scores, which are no part of the identity
 
     @cached_property
     def values(self) -> Tree:

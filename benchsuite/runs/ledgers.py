@@ -11,6 +11,7 @@ from benchsuite.runs.files import append_line, read_lines
 FITS = ".fits.jsonl"
 ALIASES = ".aliases.jsonl"
 RENEWALS = ".renewals.jsonl"
+SUITES = ".suites.jsonl"
 
 
 def log_fit(parent: Path, origin: dict[str, Any], hashes: Iterable[str]) -> None:
@@ -45,3 +46,12 @@ def log_renewal(parent: Path, folder_hash: str, changes: dict[str, Any]) -> None
 
 def read_renewals(parent: str | Path) -> dict[str, dict[str, Any]]:
     return {line["hash"]: line["changes"] for line in read_lines(Path(parent, RENEWALS))}
+
+
+def log_suite(parent: Path, folder_hash: str, suite: dict[str, Any]) -> None:
+    """The suite for which a variant was last asked. Its runs may be older than that, so their configs can't say."""
+    append_line(parent / SUITES, {"hash": folder_hash, "suite": suite})
+
+
+def read_suites(parent: str | Path) -> dict[str, dict[str, Any]]:
+    return {line["hash"]: line["suite"] for line in read_lines(Path(parent, SUITES))}

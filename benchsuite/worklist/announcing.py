@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from benchsuite.errors import BadInput
 from benchsuite.runs.claims import Claim
 from benchsuite.runs.directory import hash_of
-from benchsuite.runs.ledgers import log_alias, log_fit, read_fits
+from benchsuite.runs.ledgers import log_alias, log_fit, log_suite, read_fits
 from benchsuite.scheduling import Task
 from benchsuite.worklist import adoption
 from benchsuite.worklist.doubts import doubts_about, fit_record, restless_value
@@ -49,6 +49,8 @@ def _make_folders(runs: list[RunTask], locator: Locator) -> None:
             task.run.announce(task.config() | {"created": now})
     for variant, path in folders.items():
         folder, parent = path.parent, path.parent.parent
+        if variant.suite:
+            log_suite(parent, hash_of(folder), variant.suite)
         if variant in locator.adopted:  # so that its own hash finds it from now on, also after a move
             log_alias(variant.parent_folder(runs[0].log_dir), variant.hash, folder)
         if (variant in locator.adopted or variant.hides_settings) and hash_of(folder) not in locator.renewals(parent):

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from functools import cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,6 +12,7 @@ from benchsuite.analysis.run import Run
 from benchsuite.experiment.later_settings import completed
 from benchsuite.experiment.trees import dotted
 from benchsuite.runs.directory import RunDirectory, check_format
+from benchsuite.runs.ledgers import read_suites
 
 CHUNK = 32_768  # bytes
 SETTINGS_START = b'\n "settings": {\n'  # as `write_json` indents them
@@ -22,6 +24,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._settings: dict[bytes, dict[str, Any]] = {}
+        self._suites = cache(read_suites)
 
     def read(self, folder: str) -> Run | None:
         details = self._config(folder)
@@ -32,7 +35,9 @@ class Reader:
             status = RunDirectory(folder).status()
         details.update(status)
         score = details.pop("score", None)
-        parent = folder.rpartition("/")[0].rpartition("/")[2]
+        above, _, parent = folder.rpartition("/")[0].rpartition("/")
+        if suite := self._suites(above).get(details["hash"]):
+            details["suite"] = suite
         return Run(
             env=details.pop("env"),
             alg=details.pop("alg"),
