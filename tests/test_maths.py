@@ -1,6 +1,7 @@
 """Each ingredient against a value that was worked out another way."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import Counter, Match, Nested, Picture
 
-from benchsuite.algorithms import A2C, IWPG, NPG, PPO, TRPO
+from benchsuite.algorithms import A2C, DQN, IWPG, NPG, PPO, SAC, TRPO
 from benchsuite.algorithms.npg import conjugate_gradient
+from benchsuite.envs.vector import Transition
 from benchsuite.learning import NetworkSettings
 from benchsuite.learning.advantages import Steps, generalized, vtrace
 from benchsuite.learning.optimizers import OPTIMIZERS
@@ -206,6 +208,27 @@ def test_exploration_noise(noise, expected):
     algorithm.act(np.zeros((2, 2), np.float32))
     std = algorithm.policy.actor.log_std.exp().tolist()
     assert std == approx([expected] * 2) if expected else std != approx([0.5] * 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "actions", "settings"),
+    [
+        (PPO, "Box", {}),
+        (SAC, "Box", {"warmup_steps": 0, "train_every": 1000}),
+        (SAC, "Box", {"warmup_steps": 1000}),
+        (DQN, "Discrete", {"warmup_steps": 1000}),
+    ],
+)
+def test_held_noise_changes_only_every_so_many_steps(kind, actions, settings):
+    algorithm = build(kind, Match(actions=actions), noise_hold=3, num_envs=32, steps_per_epoch=256, **settings)
+    observations, never = np.zeros((32, 2), np.float32), np.zeros(32, bool)
+    algorithm.start_epoch(1)
+    taken = []
+    for _ in range(7):
+        taken.append(algorithm.act(observations).copy())
+        algorithm.observe(observations, taken[-1], Transition(np.zeros(32), never, never, observations, observations))
+    changes = [not np.array_equal(first, second) for first, second in pairwise(taken)]
+    assert changes == [False, False, True, False, False, True]
 
 
 def test_early_stopping_ends_after_the_first_pass_beyond_the_target():

@@ -12,7 +12,7 @@ from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
 from benchsuite.learning.context import Setup
-from benchsuite.learning.exploration import BLOCK, actors_noise
+from benchsuite.learning.exploration import BLOCK, actors_noise, held, uniform_actions
 from benchsuite.learning.randomness import same_on_all_ranks
 from benchsuite.learning.sources.fresh import FreshSteps
 from benchsuite.learning.sources.hindsight import HindsightReplay
@@ -49,7 +49,8 @@ class OffPolicy(Algorithm):
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
-        self._noise = self._exploration_noise()
+        self._noise = held(self._exploration_noise(), self.settings.noise_hold)
+        self._random_actions = held(uniform_actions(self._setup, self._exploration), self.settings.noise_hold)
 
     def _exploration_noise(self) -> Iterator[Array]:
         block = 1 if self.compiler.checked else BLOCK  # a user's code may change the actor's noise at any step
@@ -57,9 +58,8 @@ class OffPolicy(Algorithm):
 
     def explore(self, observations: Array) -> Array:
         """Actions for this rank's envs. Noise is drawn for the envs of all ranks."""
-        ranks, actions = self.ranks, self.policy.actions
-        if self.steps < self._random_steps and action_kind(actions.space) == "Box":
-            return self._exploration.uniform(-1, 1, (ranks.num_envs, actions.size))[ranks.envs].astype(np.float32)
+        if self.steps < self._random_steps and action_kind(self.policy.actions.space) == "Box":
+            return next(self._random_actions)
         return self.policy.decide(observations, next(self._noise), self.memory)
 
     def act(self, observations: Array) -> Array:

@@ -177,7 +177,9 @@ class OnPolicy(Algorithm):
     def _begin_rollout(self) -> NDArray[Any]:
         """Returns the noise of its steps."""
         self.schedule_noise()
-        return self.policy.noise(self._exploration, self._rollout.steps, self.ranks.num_envs)[:, self.ranks.envs]
+        steps, hold = self._rollout.steps, self.settings.noise_hold
+        noise = self.policy.noise(self._exploration, -(-steps // hold), self.ranks.num_envs)[:, self.ranks.envs]
+        return noise.repeat(min(hold, steps), 0)[:steps]
 
     def schedule_noise(self) -> None:
         settings = self.settings

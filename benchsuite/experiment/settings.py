@@ -259,6 +259,7 @@ class OnPolicySettings(AlgorithmSettings):
     )
     initial_std: Positive = Field(1.0, description="That deviation at the start. Action bounds are at -1 and 1.")
     final_std: Positive = Field(0.2, description="Where annealed noise ends.")
+    noise_hold: Count = Field(1, description="An env keeps its exploration noise for so many steps, within a rollout.")
 
     @property
     def update_steps(self) -> int:
@@ -326,6 +327,7 @@ class OffPolicySettings(AlgorithmSettings):
     buffer_size: Count = Field(1_000_000, description="The newest env steps that can be sampled.")
     buffer_on_host: bool = Field(False, description="Keep the buffer off the [GPU](gpu.md), even if it fits there.")
     warmup_steps: Whole = Field(1000, description="Env steps with random actions, before learning starts.")
+    noise_hold: Count = Field(1, description="An env keeps its random action or noise for so many steps of an epoch.")
     train_every: Count = Field(1, description="Env steps between rounds of learning.")
     gradient_steps: Count = Field(1, description="Per round.")
     n_step: Count = Field(1, description="Rewards in each target.")

@@ -13,6 +13,20 @@ from benchsuite.nn.actors import Actor, GreedyActor
 BLOCK = 128  # steps whose noise is drawn at once, since that costs little more than one step's
 
 
+def held(draws: Iterator[NDArray[Any]], steps: int) -> Iterator[NDArray[Any]]:
+    """Every so many steps a new draw counts. Those between are passed over, so that schedules keep their pace."""
+    for number, draw in enumerate(draws):
+        if number % steps == 0:
+            kept = draw
+        yield kept
+
+
+def uniform_actions(setup: Setup, generator: np.random.Generator) -> Iterator[NDArray[Any]]:
+    ranks = setup.ranks
+    while True:
+        yield generator.uniform(-1, 1, (ranks.num_envs, setup.actions.size))[ranks.envs].astype(np.float32)
+
+
 def actors_noise(setup: Setup, actor: Actor, generator: np.random.Generator, block: int) -> Iterator[NDArray[Any]]:
     """The actor's own kind of noise, for this rank's envs at each step."""
     ranks = setup.ranks
