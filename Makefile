@@ -12,14 +12,17 @@ VERSIONS := 3.12-2.6.0 3.13-2.14.1 3.14-2.10.0
 USERS_CODE := $(foreach name,compile identity inputs maths own_algorithms purity saved_config secrets settings takeover \
 	tracing users_state versions wrappers wrapping,tests/test_$(name).py)
 
-.PHONY: demo test test-versions lint bench
+.PHONY: demo test test-scripts test-versions lint bench
 
 demo: .venv/installed
 	$(BIN)/python benchmarks/demo.py
 
 test: .venv/installed-for-tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not alone"
-	$(BIN)/pytest -m alone
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not alone and not scripts"
+	$(BIN)/pytest -m "alone and not scripts"
+
+test-scripts: .venv/installed-for-tests
+	$(BIN)/pytest -m scripts
 
 test-versions: $(VERSIONS:%=.venv/versions/%/installed)
 	for version in $(VERSIONS); do OMP_NUM_THREADS=1 .venv/versions/$$version/bin/pytest $(USERS_CODE) || exit; done

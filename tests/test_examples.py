@@ -77,7 +77,9 @@ def test_the_manual_has_every_setting_with_its_description():
         assert all((field.description or "") in manual for field in source.settings_class.model_fields.values())
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize(
+    "name", ["study_a", *(pytest.param(name, marks=pytest.mark.scripts) for name in list(STUDIES)[1:])]
+)
 def test_a_study_plans_its_runs_without_the_defaults_and_its_figures_are_drawn(name, run_script, monkeypatch, request):
     monkeypatch.setattr("benchsuite.experiment.defaults._document", None)
     plan = run_script(f"benchmarks/{name}.py", "--env", "all", "--dry-run")
@@ -118,6 +120,7 @@ def test_the_first_comparison_and_its_figure(shrunk, run_script):
     assert run_script("plots/first_comparison.py", "-o", ".") and Path("first_comparison.png").exists()
 
 
+@pytest.mark.scripts
 def test_every_algorithms_score_is_kept(shrunk, run_script):
     run_script("benchmarks/scores.py", "--num-runs", 1)
     run_script("benchmarks/keep.py", *Path("runs/scores").iterdir(), "-o", ".")
@@ -133,10 +136,12 @@ def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
     assert drawn == {path.name for path in ROOT.glob("plots/*.png")}
 
 
+@pytest.mark.scripts
 def test_the_atari_benchmark(shrunk, run_script):
     assert "[2/2] done" in run_script("benchmarks/atari.py")
 
 
+@pytest.mark.scripts
 def test_the_search_benchmark(shrunk, run_script):
     assert "of the grid's steps" in run_script("benchmarks/halving.py", "--num-runs", 1, "--confirm", 1, codes=(0, 1))
 
@@ -161,6 +166,7 @@ def test_the_demo(run_script):
         ("overheads", [], "One look"),
     ],
 )
+@pytest.mark.scripts
 def test_a_speed_benchmark(name, arguments, words):
     assert words in python(ROOT / f"benchmarks/speed/{name}.py", "--smoke", *arguments).stdout
 

@@ -15,7 +15,7 @@ from benchsuite.errors import BadInput, suggest
 PREFIX = "baselines:"
 FOLDER = Path(str(files("benchsuite.defaults"))) / "baselines"
 POINTS = 50
-KEPT = ("hash", "code", "env_code", "revision", "ranks", "cpu", "steps", "stop_reason", "suite", "error")
+KEPT = ("hash", "code", "env_code", "revision", "ranks", "cpu", "steps", "stop_reason", "suite", "error", "failure")
 UNUSED = ("stable-baselines3", "sb3-contrib", "sbx-rl", "jax", "gym")  # packages with no part in a baseline
 
 
