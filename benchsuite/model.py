@@ -21,6 +21,7 @@ from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.experiment.variant import Variant
 from benchsuite.experiment.watch import Watch
 from benchsuite.runs.provenance import git_state
+from benchsuite.scheduling.task import LARGEST_PACK
 from benchsuite.search import Found, Halving
 from benchsuite.worklist import Locator, RunTask
 from benchsuite.worklist.tasks import check_writable
@@ -61,6 +62,7 @@ class Model:
         cores_per_run: int | None = None,
         param_grid: Any = None,
         *,
+        pack: int = 1,
         defaults: bool = True,
         depends_on: str | Path | Iterable[str | Path] = (),
         retries: int = 0,
@@ -78,6 +80,8 @@ class Model:
         num_runs, retries = whole_number("num_runs", num_runs, 1), whole_number("retries", retries, 0)
         num_cores = None if num_cores is None else whole_number("num_cores", num_cores, 1)
         cores_per_run = None if cores_per_run is None else whole_number("cores_per_run", cores_per_run, 1)
+        if (pack := whole_number("pack", pack, 1)) > LARGEST_PACK:
+            raise BadInput(f"pack must be at most {LARGEST_PACK}, not {pack}.")
         for option, seconds in (("time_limit", time_limit), ("stall_limit", stall_limit)):
             if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
                 raise BadInput(f"{option} must be a positive number of seconds, not {seconds!r}.")
@@ -90,11 +94,14 @@ class Model:
         self.tasks, self.num_cores, self.cores_per_run = [], num_cores, cores_per_run
         self.in_process, self.cluster = in_process, cluster
         self.engine = choose_engine(cluster, num_cores, in_process)
-        self._limits = {"retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
+        if pack > 1 and not self.engine.makes_packs:
+            warnings.warn("pack has no effect with in_process or on Ray.", stacklevel=2)
+            pack = 1
+        self._limits = {"pack": pack, "retries": retries, "time_limit": time_limit, "stall_limit": stall_limit}
         self._planner = Planner(overrides, self.name, defaults, depends_on, callbacks)
         with self._planner.hiding_secrets(param_grid):
             runs = self._planner.runs(Grid(param_grid, env=self.envs, alg=self.algs, seed=[self.seed]), num_runs)
-            self.tasks = self._tasks_for(runs, None if in_process else num_cores)
+            self.tasks = self._tasks_for(runs, None if in_process or pack > 1 else num_cores)
         return self
 
     def _tasks_for(self, runs: list[tuple[Variant, int]], named_cores: int | None) -> list[RunTask]:
@@ -132,6 +139,8 @@ class Model:
                 limits["memory"] = variant.settings.memory(facts[variant].observation_bytes, facts[variant].stack)
             tasks.append(RunTask(variant, seed, self.log_dir, locator, ranks[variant], git, **limits))
             tasks[-1].cluster = self.cluster
+        for reason in dict.fromkeys(filter(None, (task.objection_to_packs for task in tasks))):
+            warnings.warn(f"A variant's runs are not packed, because {reason}.", stacklevel=3)
         self.engine.check(tasks)
         return tasks
 

@@ -86,6 +86,7 @@ def train(
     num_runs: NumRuns = None,
     num_cores: NumCores = None,
     cores_per_run: Annotated[int | None, option("--cores-per-run", help="MPI ranks per run.")] = None,
+    pack: Annotated[int | None, option("--pack", help="Seeds that share a process, for a GPU.")] = None,
     log_dir: LogDir = None,
     assignments: Assignments = None,
     grid: Annotated[
@@ -105,7 +106,7 @@ def train(
     use_cluster(slurm, ray)
     sys.path.append(str(Path.cwd()))  # for module:Id
     model = Model(alg.split(","), env.split(","), **given(log_dir=log_dir, seed=seed, name=name))
-    options = given(num_runs=num_runs, num_cores=num_cores, cores_per_run=cores_per_run, retries=retries)
+    options = given(num_runs=num_runs, num_cores=num_cores, cores_per_run=cores_per_run, pack=pack, retries=retries)
     model.compile(**parse(assignments) | options | given(param_grid=parse(grid, as_list=True)))
     execute(model.tasks, model.num_cores, dry_run, detach, model.in_process)
 

@@ -19,6 +19,11 @@ class Engine(ABC):
         """How many of this machine's cores `compile` may use to try the envs. None is all."""
         return None
 
+    @property
+    def makes_packs(self) -> bool:
+        """Whether it lets tasks share a process."""
+        return False
+
     @abstractmethod
     def check(self, tasks: Sequence[Task]) -> None:
         """Refuse tasks that can't run here. It writes nothing, and needs no contact with a cluster."""

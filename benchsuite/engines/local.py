@@ -31,6 +31,10 @@ class Local(Engine):
     def cores_here(self) -> int:
         return make_scheduler(self.num_cores, ()).num_cores
 
+    @property
+    def makes_packs(self) -> bool:
+        return not self.in_process
+
     def check(self, tasks: Sequence[Task]) -> None:
         todo = unfinished(tasks)
         cores = self.cores_here

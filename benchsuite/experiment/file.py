@@ -20,6 +20,7 @@ COMPILE_KEYS = (
     "num_runs",
     "num_cores",
     "cores_per_run",
+    "pack",
     "defaults",
     "depends_on",
     "retries",

@@ -6,13 +6,14 @@ import os
 import sys
 import threading
 import types
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from itertools import pairwise, takewhile
 from typing import Any, Protocol
 
 from benchsuite.envs.installed import is_installed
+from benchsuite.scheduling.turns import kept_apart
 
 Frame = types.FrameType
 SOURCE_READERS = ("importlib", "_frozen_importlib", "zipimport", "linecache", "tokenize")
@@ -34,14 +35,38 @@ class Listener(Protocol):
     def imports(self, module: str) -> None: ...
 
 
-_listeners: list[Listener] = []
+_all_listeners: list[Listener] = []
+_listeners: list[Listener] = []  # those whose turn it is
+_patches = ExitStack()
 _busy = threading.local()  # a listener's own reading is not heard
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """No audit event tells of a variable that is read, a file that is looked for, or what `import_module` finds."""
+    """In a pack, it hears only its own run's turns."""
+
+    def set_aside() -> Callable[[], None]:
+        _listeners.remove(listener)
+        return partial(_listeners.append, listener)
+
     _install_hook()
+    _all_listeners.append(listener)
+    if len(_all_listeners) == 1:
+        _patches.enter_context(_patched())
+    _listeners.append(listener)
+    try:
+        with kept_apart(set_aside):
+            yield
+    finally:
+        _listeners.remove(listener)
+        _all_listeners.remove(listener)
+        if not _all_listeners:
+            _patches.close()
+
+
+@contextmanager
+def _patched() -> Iterator[None]:
+    """No audit event tells of a variable that is read, a file that is looked for, or what `import_module` finds."""
     bootstrap: Any = importlib._bootstrap
     plain_import, plain_environ, plain_stat = bootstrap._gcd_import, type(os.environ), os.stat
 
@@ -60,11 +85,9 @@ def listening(listener: Listener) -> Iterator[None]:
     bootstrap._gcd_import = heard_import
     os.environ.__class__ = os.environb.__class__ = _HeardEnviron
     os.stat = _HeardStat()
-    _listeners.append(listener)
     try:
         yield
     finally:
-        _listeners.remove(listener)
         bootstrap._gcd_import = plain_import
         os.environ.__class__ = os.environb.__class__ = plain_environ  # type: ignore[assignment]
         os.stat = plain_stat

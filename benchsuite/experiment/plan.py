@@ -146,6 +146,8 @@ def choose_ranks(variant: Variant, runs: int, num_cores: int | None, cores_per_r
     settings = variant.settings
     if not isinstance(settings, AlgorithmSettings):
         return cores_per_run or 1
+    if cores_per_run is None and settings.device != "cpu":  # ranks would exchange through the host, without graphs
+        return 1
     if cores_per_run is None:
         return max(ranks for ranks in range(1, max(1, (num_cores or 1) // runs) + 1) if settings.num_envs % ranks == 0)
     if settings.num_envs % cores_per_run:

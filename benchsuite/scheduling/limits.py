@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -50,7 +51,13 @@ def visible_gpus() -> list[str]:
     )
     present = listing.stdout.split() if listing.returncode == 0 else []
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(present)).replace(" ", "").split(",")
-    return [name for name in chosen if name and not name.startswith("-")] if present else []
+
+    def exists(name: str) -> bool:
+        if name.isdecimal():
+            return int(name) < len(present)
+        return bool(name and present) and (name.startswith("MIG-") or any(uuid.startswith(name) for uuid in present))
+
+    return list(takewhile(exists, chosen))  # CUDA too ignores all that follows a bad name
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 import heapq
 import pickle
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import count
@@ -40,6 +40,9 @@ class Queue:
         self.lines: dict[Any, list[tuple[int, int]]] = defaultdict(list)  # size -> heap of (turn, index)
         self.delayed: list[tuple[float, int]] = []
         self.turns = count(len(tasks))
+        self.lined_up: set[int] = set()  # the lines keep those that were taken out of turn, until they are first
+        self.kin: dict[Hashable, dict[int, None]] = defaultdict(dict)  # of those, the ones that may be packed
+        self.excused: Counter[int] = Counter()  # deaths that other tasks may have caused
         for index in range(len(tasks)):
             self.line_up(index, turn=index)
 
@@ -48,19 +51,36 @@ class Queue:
         return not self.delayed and not any(self.lines.values())
 
     def line_up(self, index: int, turn: int) -> None:
-        heapq.heappush(self.lines[self.size(self.tasks[index])], (turn, index))
+        task = self.tasks[index]
+        heapq.heappush(self.lines[self.size(task)], (turn, index))
+        self.lined_up.add(index)
+        if task.pack > 1 and task.ranks == 1:
+            self.kin[task.kin][index] = None
+
+    def _taken(self, index: int) -> int:
+        self.lined_up.remove(index)
+        self.kin[self.tasks[index].kin].pop(index, None)
+        return index
+
+    def _is_waiting(self, index: int) -> bool:
+        return index in self.lined_up and self.tasks[index] not in self.cancelled
 
     def take(self, fits: Callable[[Task], bool]) -> int | None:
         """The earliest task that fits. Smaller tasks may pass one that does not."""
         while self.delayed and self.delayed[0][0] <= time.monotonic():
             self.line_up(heapq.heappop(self.delayed)[1], next(self.turns))
         for line in self.lines.values():
-            while line and self.tasks[line[0][1]] in self.cancelled:
+            while line and not self._is_waiting(line[0][1]):
                 heapq.heappop(line)
         for line in sorted(filter(None, self.lines.values()), key=lambda line: line[0]):
             if fits(self.tasks[line[0][1]]):
-                return heapq.heappop(line)[1]
+                return self._taken(heapq.heappop(line)[1])
         return None
+
+    def take_kin(self, task: Task, fits: Callable[[Task], bool]) -> int | None:
+        """The earliest that may share a process with `task`, if it fits."""
+        index = next(filter(self._is_waiting, self.kin[task.kin]), None)
+        return self._taken(index) if index is not None and fits(self.tasks[index]) else None
 
     def settled_by_look(self, index: int) -> bool:
         try:
@@ -104,7 +124,7 @@ class Queue:
             heapq.heappush(self.delayed, (time.monotonic() + max(1, len(self.delayed) / LOOKS_PER_SECOND), index))
             return self.observer.requeued(task, None)
         outcome.attempts += 1
-        if ending == "died" and outcome.attempts <= task.retries:
+        if ending == "died" and outcome.attempts <= task.retries + self.excused[index]:
             self.line_up(index, turn=index)
             return self.observer.requeued(task, detail)
         if ending == "done":

@@ -1,19 +1,21 @@
 """Run a queue of tasks on this machine's cores, GPUs and memory."""
 
+import pickle
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import closing
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from benchsuite.scheduling import limits, mpi, worker
 from benchsuite.scheduling.cores import CorePool
+from benchsuite.scheduling.gpus import GPUPool
+from benchsuite.scheduling.packs import Pack
 from benchsuite.scheduling.processes import Attempt, Processes
 from benchsuite.scheduling.queue import Observer, Queue
 from benchsuite.scheduling.stopping import deferred_stop
-from benchsuite.scheduling.task import Outcome, Task
+from benchsuite.scheduling.task import Outcome, OutOfGPUMemory, Task, full_name
 
 # Unless tasks name their own: if the user's process has these, so will its tasks. They are safe to import before a
 # fork.
@@ -90,8 +92,9 @@ class _Session:
 
     def __init__(self, queue: Queue, num_cores: int) -> None:
         self.queue, self.tasks, self.num_cores = queue, queue.tasks, num_cores
-        self.running: dict[Attempt, int] = {}
-        self.gpus = Counter(dict.fromkeys(limits.visible_gpus() if any(task.gpu for task in self.tasks) else (), 0))
+        self.running: dict[Attempt, list[int]] = {}  # the tasks of each that have not ended
+        self.gpus = GPUPool(limits.visible_gpus() if any(task.gpu for task in self.tasks) else ())
+        self.pack_limits: dict[Hashable, int] = {}  # by kin, after a pack has died
         self.rank_memory = self.memory_budget = 0  # the most that a rank has needed; what all tasks may hold
         self.measured = float("-inf")
 
@@ -100,8 +103,9 @@ class _Session:
         with (
             deferred_stop() as stopping,
             closing(CorePool(self.num_cores)) as pool,
-            closing(Processes(modules_to_preload(self.tasks), queue.progressed)) as processes,
+            closing(Processes(modules_to_preload(self.tasks), self.progressed)) as processes,
         ):
+            self.is_stopping: Callable[[], bool] = stopping
             while self.running or not (stopping() or queue.is_empty):
                 if stopping():
                     for attempt in self.running:
@@ -112,10 +116,7 @@ class _Session:
                     self.start(index, pool, processes)
                 for attempt in processes.wait(TICK) if self.running or queue.delayed else ():
                     pool.give_back(attempt.cores)
-                    self.gpus.subtract([attempt.gpu] if attempt.gpu else [])
-                    self.rank_memory = max(self.rank_memory, attempt.peak_memory)
-                    ending = worker.Ending(str(attempt.ending), attempt.detail, attempt.raised)
-                    queue.conclude_worker(self.running.pop(attempt), ending, stopping())
+                    self.finish(attempt)
 
     def run_here(self) -> None:
         queue = self.queue
@@ -135,26 +136,91 @@ class _Session:
             queue.conclude(index, *ending)
 
     def next_index(self, free_cores: int) -> int | None:
-        return self.queue.take(lambda task: task.ranks <= free_cores and self.fits_in_memory(task))
+        def fits(task: Task) -> bool:
+            return task.ranks <= free_cores and (not task.gpu or self.gpus.room > 0) and self.fits_in_memory(task)
 
-    def fits_in_memory(self, task: Task) -> bool:
-        if not self.running:
+        return self.queue.take(fits)
+
+    def fits_in_memory(self, task: Task, beside: int = 0) -> bool:
+        """`beside` is the memory of the tasks that it would join in a pack."""
+        if not self.running and not beside:
             return True
         if time.monotonic() > self.measured + TICK * 5:
             held = {attempt: attempt.memory() for attempt in self.running}
-            self.rank_memory = max(self.rank_memory, *(size // attempt.task.ranks for attempt, size in held.items()))
+            by_rank = [size // attempt.task.ranks for attempt, size in held.items()]
+            self.rank_memory = max([self.rank_memory, *by_rank])
             self.memory_budget, self.measured = limits.available_memory() + sum(held.values()), time.monotonic()
         together = [task, *(attempt.task for attempt in self.running)]
-        return sum(max(item.memory, item.ranks * self.rank_memory) for item in together) <= self.memory_budget
+        return beside + sum(max(item.memory, item.ranks * self.rank_memory) for item in together) <= self.memory_budget
 
     def start(self, index: int, pool: CorePool, processes: Processes) -> None:
-        task, payload = self.tasks[index], self.queue.payload(index)
-        if payload is None:
+        payloads = self.payloads_from(index)
+        if not payloads:
             return
+        members = {index: self.tasks[index] for index in payloads}
+        task, payload = self.tasks[index], payloads[index]
+        if len(members) > 1:
+            task = Pack(members, payloads)
+            payload = pickle.dumps((task.target_function, task.kwargs))
         attempt = Attempt(task, pool.take(task.ranks), payload)
         if task.gpu:
-            attempt.gpu = min(self.gpus, key=self.gpus.__getitem__)
-            self.gpus[attempt.gpu] += 1
-        self.running[attempt], self.queue.outcomes[index].cores = index, attempt.cores
+            self.gpus.assign(attempt, len(members))
+        self.running[attempt] = list(members)
         processes.start(attempt)
-        self.queue.observer.started(task, attempt.cores)
+        for index, member in members.items():
+            self.queue.outcomes[index].cores = attempt.cores
+            self.queue.observer.started(member, attempt.cores)
+
+    def payloads_from(self, first: int) -> dict[int, bytes]:
+        """By index, of this task and of those that join it in a pack."""
+        task, payload = self.tasks[first], self.queue.payload(first)
+        if payload is None:
+            return {}
+        payloads = {first: payload}
+        most = min(task.pack, self.pack_limits.get(task.kin, task.pack), self.gpus.room if task.gpu else task.pack)
+        while len(payloads) < most and task.ranks == 1:
+            memory = sum(self.tasks[index].memory for index in payloads)
+            index = self.queue.take_kin(task, partial(self.fits_in_memory, beside=memory))
+            if index is None:
+                break
+            if payload := self.queue.payload(index):
+                payloads[index] = payload
+        return payloads
+
+    def progressed(self, task: Task, progress: dict[str, Any]) -> None:
+        if not isinstance(task, Pack):
+            self.queue.progressed(task, progress)
+        elif "ending" in progress:
+            attempt = next(attempt for attempt in self.running if attempt.task is task)
+            self.conclude(attempt, progress["member"], progress["ending"])
+        else:
+            self.queue.progressed(self.tasks[progress["member"]], progress["progress"])
+
+    def finish(self, attempt: Attempt) -> None:
+        ending = worker.Ending(str(attempt.ending), attempt.detail, attempt.raised)
+        task = attempt.task
+        is_late = task.time_limit and time.monotonic() > attempt.started + task.time_limit
+        if isinstance(task, Pack) and not is_late:  # whatever ended it, the members that are left may be innocent
+            ending = ending._replace(kind="died")
+        for index in list(self.running[attempt]):
+            self.conclude(attempt, index, ending)
+        del self.running[attempt]
+        self.gpus.give_back(attempt)
+        self.rank_memory = max(self.rank_memory, attempt.peak_memory)
+
+    def conclude(self, attempt: Attempt, index: int, ending: worker.Ending) -> None:
+        self.running[attempt].remove(index)
+        if ending.kind == "died" and (excuse := self.make_room(attempt, self.tasks[index], ending)):
+            self.queue.excused[index] += 1
+            ending = ending._replace(detail=excuse)
+        self.queue.conclude_worker(index, ending, self.is_stopping())
+
+    def make_room(self, attempt: Attempt, task: Task, ending: worker.Ending) -> str | None:
+        """If other tasks may have caused its death, it will meet fewer of them. Returns why."""
+        if full_name(OutOfGPUMemory) in ending.raised and self.gpus.ran_out(attempt):
+            return f"The GPU ran out of memory, so it now takes {self.gpus.limit} at a time."
+        if not isinstance(attempt.task, Pack):
+            return None
+        size = attempt.task.size
+        self.pack_limits[task.kin] = limit = min(self.pack_limits.get(task.kin, size), size // 2)
+        return f"Its pack of {size} died, so packs now have at most {limit}."

@@ -1,10 +1,12 @@
 """What the scheduler is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
+
+LARGEST_PACK = 32  # torch has that many CUDA streams
 
 
 @dataclass(eq=False)
@@ -33,6 +35,9 @@ class Task:
     """A file to which all that the task prints is appended."""
     preload: tuple[str, ...] = ()
     """Installed modules to import once, before workers are forked."""
+    pack: int = 1
+    """How many tasks of its `kin` may share its process and core. They take turns where they call `report`."""
+    kin: Hashable = None
 
     def __post_init__(self) -> None:
         if not callable(self.target_function):
@@ -41,6 +46,8 @@ class Task:
             raise ValueError(f"Task {self.id!r}: kwargs must be a dict, not {self.kwargs!r}.")
         if type(self.ranks) is not int or self.ranks < 1:
             raise ValueError(f"Task {self.id!r}: ranks must be a whole number from 1, not {self.ranks!r}.")
+        if type(self.pack) is not int or not 1 <= self.pack <= LARGEST_PACK:
+            raise ValueError(f"Task {self.id!r}: pack must be from 1 to {LARGEST_PACK}, not {self.pack!r}.")
 
     def look(self) -> "Outcome | None":
         """Called in the scheduler's process before the first attempt.

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import cloudpickle
 
 from benchsuite.scheduling import mpi
-from benchsuite.scheduling.task import Retold, TryLater, full_name
+from benchsuite.scheduling.task import GPUFault, Retold, TryLater, full_name
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
@@ -83,7 +83,7 @@ def ending_by(error: BaseException) -> Ending:
     elif isinstance(error, SystemExit):
         text += f"The task called exit({error.code!r}) instead of returning."
     # A rank may notice that another was killed before the scheduler does.
-    died = isinstance(error, MemoryError) or mpi.is_error(error)
+    died = isinstance(error, MemoryError | GPUFault) or mpi.is_error(error)
     return Ending("died" if died else "failed", text, tuple(map(full_name, type(error).__mro__)))
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -34,7 +34,7 @@ from benchsuite.runs.progress import to_csv
 from benchsuite.runs.secrets import environment_secrets, scrub, scrub_file
 from benchsuite.scheduling import Retold, TryLater
 from benchsuite.scheduling.limits import allowed_cpus
-from benchsuite.scheduling.turns import kept_apart
+from benchsuite.scheduling.turns import current_player, kept_apart
 from benchsuite.training.evaluation import columns_of, mean_return
 from benchsuite.training.function import call_function
 from benchsuite.training.loop import Ending
@@ -80,11 +80,11 @@ def make_run(
             config = variant.config(seed, ranks, hash_of(folder.parent)) | {"git": git}
             begin(run, config, provenance.machine_with(variant.code.packages), status, cores)
         variant.enter()
-        if variant.settings.device != "cpu":
-            stack.enter_context(repeatable() if variant.code.algorithm.is_function else using_gpu())
+        if current_player():
+            run.add_note("It ran in a pack, so its times include the other runs' turns.")
         found = world.first(usable_precedents(variant, seed, ranks, run, relatives, present, pause_at) if leads else [])
         watch = watch_for(variant, present, run, world.rank, found)
-        with watch.watching():
+        with device_for(variant), watch.watching():
             if variant.code.algorithm.is_function:
                 ending = call_function(variant, seed, world, run)
             else:
@@ -98,6 +98,12 @@ def make_run(
             )
         all_inputs = [run.journal()["inputs"], *(inputs for inputs, _ in seen)]
         return publish(run, ending, record_of(all_inputs, variant.code.root))
+
+
+def device_for(variant: Variant) -> AbstractContextManager[None]:
+    if variant.settings.device == "cpu":
+        return nullcontext()
+    return repeatable() if variant.code.algorithm.is_function else using_gpu()
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from benchsuite.experiment.precedents import precedents
 from benchsuite.scheduling import Task
 from benchsuite.worklist.locating import Locator
+from benchsuite.worklist.packing import describe_packs
 from benchsuite.worklist.relatives import introduce_relatives
-from benchsuite.worklist.tasks import RunTask, distinct
+from benchsuite.worklist.tasks import RunTask, distinct, unfinished
 from benchsuite.worklist.words import count
 
 MOST_LINES = 30
@@ -27,7 +28,7 @@ def describe_plan(tasks: Iterable[Task], where: str) -> str:
 
     lines = [
         f"{group[0].id.rpartition('/')[0]}: {count(len(group), 'seed')} of {group[0].steps:,} steps, "
-        f"{count(group[0].ranks, 'rank')} each; {tally(group)}"
+        f"{count(group[0].ranks, 'rank')} each; {tally(group)}{_packing(group)}"
         for group in list(variants.values())[:MOST_LINES]
     ]
     lines += [f"... and {count(len(variants) - MOST_LINES, 'more variant')}"] if len(variants) > MOST_LINES else []
@@ -36,6 +37,13 @@ def describe_plan(tasks: Iterable[Task], where: str) -> str:
     return "\n".join(
         [*lines, f"{total}, {sum(task.steps for task in runs):,} steps in all; {tally(runs) or 'none started'}."]
     )
+
+
+def _packing(seeds: list[RunTask]) -> str:
+    if seeds[0].objection_to_packs:
+        return f"; not packed, because {seeds[0].objection_to_packs}"
+    left = [task for task in unfinished(seeds) if task.ranks == 1]
+    return f"; in {describe_packs(len(left), seeds[0].pack)}" if seeds[0].pack > 1 and left else ""
 
 
 def _state(task: RunTask) -> str:

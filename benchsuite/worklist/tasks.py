@@ -14,6 +14,7 @@ from benchsuite.experiment.variant import Variant
 from benchsuite.runs.directory import RunDirectory, hash_of
 from benchsuite.scheduling import Deferred, Outcome, Task, TryLater
 from benchsuite.worklist.locating import Locator
+from benchsuite.worklist.packing import objection_to_packs
 
 ENTRY = Deferred("benchsuite.training.run:make_run")
 PRELOAD = ("benchsuite.training.run", "benchsuite.algorithms")
@@ -35,8 +36,12 @@ class RunTask(Task):
             variant.parents.check(seed)
         self.variant, self.seed, self.log_dir, self.limits = variant, seed, log_dir, limits
         kwargs = {"variant": variant, "seed": seed, "ranks": ranks, "git": git}
-        super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device == "cuda", preload=PRELOAD, **limits)
+        super().__init__("", ENTRY, kwargs, ranks, gpu=variant.settings.device != "cpu", preload=PRELOAD, **limits)
         self.locate(locator)
+        self.kin = variant
+        self.objection_to_packs = objection_to_packs(variant, self.ranks) if self.pack > 1 else None
+        if self.objection_to_packs:
+            self.pack = 1
 
     def locate(self, locator: Locator) -> None:
         folder = locator.find(self.log_dir, self.variant)

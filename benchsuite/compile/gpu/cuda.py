@@ -75,7 +75,8 @@ def _own_generator() -> Iterator[None]:
 @contextmanager
 def _own_graphs() -> Iterator[None]:
     """They end together, because freeing one frees the workspace of cuBLAS that the others on its stream use."""
-    _run.graphs = graphs = []
+    graphs: list[torch.cuda.CUDAGraph] = []
+    _run.graphs = graphs
     try:
         yield
     finally:
@@ -91,7 +92,7 @@ def _own_graphs() -> Iterator[None]:
 def generators_kept() -> Iterator[None]:
     """What is drawn within it will be drawn again."""
     with ExitStack() as stack:
-        for generator in (torch.default_generator, *([_generator()] if torch.cuda.is_initialized() else [])):  # type: ignore[no-untyped-call]
+        for generator in [torch.default_generator, *([_generator()] if torch.cuda.is_initialized() else [])]:
             stack.callback(generator.set_state, generator.get_state())
         yield
 

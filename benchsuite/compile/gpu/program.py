@@ -67,7 +67,7 @@ def checked_graph(recording: Recording, eagerly: Callable[[], Tensor | None], de
     expected = outcome(eagerly)
     with undone():
         program = _captured(recording, device)
-    if not all(map(_agrees, outcome(program), expected, [*before, 0])):
+    if not all(map(_agrees, outcome(program), expected, [*before, torch.zeros(())])):
         raise Untraceable("its CUDA graph did not give what an eager step gave")
     return program
 
@@ -89,7 +89,7 @@ def _changed_by(recording: Recording) -> list[Tensor]:
     return [view[tuple(slice(None if stride else 1) for stride in view.stride())] for view in views]
 
 
-def _agrees(found: Tensor, expected: Tensor, before: Tensor | int) -> bool:
+def _agrees(found: Tensor, expected: Tensor, before: Tensor) -> bool:
     if not found.is_floating_point():
         return torch.equal(found, expected)
     is_close = torch.isclose(found, expected, equal_nan=True, **ROUNDING)

@@ -91,8 +91,13 @@ class Slurm(Cluster):
             )
         return min(counts)
 
+    @property
+    def makes_packs(self) -> bool:
+        return True
+
     def check(self, tasks: Sequence[Task]) -> None:
-        if any(task.gpu for task in runs_of(tasks)) and not self.gpus:
+        is_in_options = any(re.match(r"gpus|gres=.*gpu", f"{name}={value}") for name, value in self.options.items())
+        if any(task.gpu for task in runs_of(tasks)) and not (self.gpus or is_in_options):
             raise BadInput("device is cuda, so ask for GPUs with Slurm(gpus=...).")
 
     def describe(self, tasks: Sequence[Task]) -> str:

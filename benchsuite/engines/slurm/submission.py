@@ -66,7 +66,8 @@ def _submit_array(group: list[RunTask], ranks: int, cores: int, cluster: "Slurm"
     payload = folder / f"tasks_{ranks}.pickle"
     secrets = write_tasks(payload, group)
     nodes = math.ceil(ranks / cores) or 1
-    size = len(group) if ranks else min(cluster.nodes, math.ceil(sum(task.ranks for task in group) / cores))
+    wanted_cores = round(sum(task.ranks / task.pack for task in group), 6)
+    size = len(group) if ranks else min(cluster.nodes, math.ceil(wanted_cores / cores))
     executor = submitit.SlurmExecutor(folder)
     executor.update_parameters(
         job_name=folder.name,
