@@ -52,11 +52,16 @@ def _filled(first: Env, make: Callable[[], tuple[Env, int | None]], count: int) 
 def _of_separate_envs(source: EnvSource, envs: list[Env], limit: int | None, fast: bool) -> Simulator:
     if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise ValueError(f"{source.name} returned the same env twice. It must make a new one at each call.")
+    may_be_fast = fast and source.is_stock and getattr(envs[0].unwrapped, "render_mode", None) is None
     if isinstance(envs[0], TeamEnv):
-        return TeamSimulator(envs, limit)
+        simulator = TeamSimulator(envs, limit)
+        if may_be_fast and not source.is_masked:
+            from benchsuite.envs.teams.mpe import step_directly  # it needs an extra
+
+            step_directly(simulator)
+        return simulator
     if source.is_masked:
         return MaskedSimulator(envs, limit)
-    may_be_fast = fast and source.is_stock and envs[0].render_mode is None
     return (may_be_fast and fast_simulator(source.entry_point, envs, limit)) or GymnasiumSimulator(envs, limit)
 
 
