@@ -41,10 +41,10 @@ def medians(sides: dict[str, Callable[[], dict[str, float]]], repeats: int) -> d
     }
 
 
-def time_benchsuite(work: Workload) -> dict[str, float]:
+def time_benchsuite(work: Workload, ranks: int = 1) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         model = Model(work.alg, work.env, folder).compile(
-            1, 1, total_steps=(work.epochs + 2) * work.epoch, **work.settings
+            1, ranks, ranks, total_steps=(work.epochs + 2) * work.epoch, **work.settings
         )
         rows = model.fit(quiet=True).curves.iloc[:-1]  # the last epoch includes an evaluation, which peers don't do
     seconds = rows.wall_time.iloc[-1] - rows.wall_time.iloc[0]
@@ -62,7 +62,7 @@ def make_peer(work: Workload, peer: str, seed: int = 0):
     envs = make_vec_env(
         work.env, work.num_envs, seed, env_kwargs={"render_mode": None} if isinstance(work.env, str) else {}
     )
-    package = import_module("sb3_contrib" if work.peer in ("TRPO", "RecurrentPPO") else PEERS[peer])
+    package = import_module("sb3_contrib" if work.peer in ("TRPO", "RecurrentPPO", "ARS") else PEERS[peer])
     policy = {
         key: getattr(torch.nn, value) if key == "activation_fn" else value for key, value in work.policy_kwargs.items()
     }
