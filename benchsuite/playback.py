@@ -44,7 +44,8 @@ class Saved:
 
     @classmethod
     def of_task(cls, task: RunTask) -> "Saved":
-        return cls(policy_path(task.run.path), task.run.path, task.variant.code.env, task.variant.values, task.seed)
+        variant, folder = task.variant, task.run.path
+        return cls(policy_path(folder), folder, variant.code.env, variant.values, variant.evaluation_seed(task.seed))
 
     @classmethod
     def at(cls, source: str | os.PathLike[str], env: str | None = None) -> "Saved":
@@ -60,7 +61,7 @@ class Saved:
                 f"The run's env, {config['env']}, is not a Gymnasium id. "
                 "Pass it with --env module:name, or use Model.eval()."
             )
-        return cls(file, run, env or config["env"], config["settings"], config["seed"])
+        return cls(file, run, env or config["env"], config["settings"], config.get("evaluation_seed", config["seed"]))
 
     def run_settings(self, changes: Tree) -> RunSettings:
         """What its env is made with. It refuses what a config does not hold, unless `changes` give it."""

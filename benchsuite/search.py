@@ -188,6 +188,7 @@ class Halving:
 def value_of(task: RunTask) -> float:
     """The final score or, at a pause, the mean training return of the last quarter of the epochs so far.
 
+    An offline run has none, so its evaluations count.
     It reads the same however far the run has got since. A run that diverged before that point is worst.
     """
     status = task.run.recorded_status()
@@ -202,6 +203,10 @@ def value_of(task: RunTask) -> float:
         )
     if task.pause_at is None:
         return -math.inf if status["score"] is None else float(status["score"])
-    returns = [float(row["train/return"]) for row in rows if row["train/return"]]
+    is_offline = getattr(task.variant.settings, "is_offline", False)
+    column = "eval/return" if is_offline else "train/return"
+    returns = [float(row[column]) for row in rows if row.get(column)]
+    if is_offline and not returns:
+        raise BadInput(f"Offline trials are ranked by evaluations, so set eval_every to between 1 and {task.pause_at}.")
     recent = returns[len(returns) * 3 // 4 :]
     return math.fsum(recent) / len(recent) if recent else -math.inf

@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from benchsuite.experiment import settings
 from benchsuite.experiment.algorithms import BUILT_IN
+from benchsuite.experiment.offline_settings import OfflineSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 MARK = "<!-- settings_page.py writes the rest -->\n"
@@ -16,11 +17,12 @@ TITLES = {
     settings.OnPolicyNetwork: "Networks",
     settings.OnPolicySettings: "On-policy",
     settings.OffPolicySettings: "Off-policy",
+    OfflineSettings: "Offline",
     settings.ActorCriticSettings: "Actor-critics",
 }
 NETWORKS = (
     "These go under `actor` and `critic`, as in `actor.lr`. `dqn`, `r2d1` and `apex` have only a critic, and `es`\n"
-    "only an actor. Only on-policy networks have `passes` and `mini_batches`."
+    "and `bc` only an actor. Only on-policy networks have `passes` and `mini_batches`."
 )
 
 
@@ -46,13 +48,15 @@ def section(kind) -> str:
     names = [name for name, source in BUILT_IN.items() if issubclass(source.settings_class, kind)]
     note = "" if len(names) == len(BUILT_IN) else f"For {', '.join(f'`{name}`' for name in names)}."
     known = {
-        *rows(kind.__base__),
+        *(row for base in kind.__bases__ for row in rows(base)),
         *rows(settings.OnPolicyNetwork, "actor."),
         *rows(settings.OnPolicyNetwork, "critic."),
     }
     if kind is settings.OnPolicyNetwork:
         note, known = NETWORKS, set()
     table = [("Setting", "Class default", "Meaning"), ("---",) * 3, *(row for row in rows(kind) if row not in known)]
+    if len(table) == 2:
+        return ""
     lines = "\n".join(f"| {' | '.join(row)} |" for row in table)
     title = TITLES.get(kind) or kind.__name__.removesuffix("Settings")
     return "\n\n".join(filter(None, [f"## {title}", note, lines]))
@@ -63,7 +67,7 @@ def page() -> str:
     kinds = [kind for lineage in lineages for kind in lineage if issubclass(kind, settings.RunSettings)]
     kinds.insert(2, settings.OnPolicyNetwork)
     introduction = PAGE.read_text().partition(MARK)[0]
-    return introduction + MARK + "\n" + "\n\n".join(map(section, dict.fromkeys(kinds))) + "\n"
+    return introduction + MARK + "\n" + "\n\n".join(filter(None, map(section, dict.fromkeys(kinds)))) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """The suite that every algorithm passes."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from support import TINY, fit_here, last_checkpoint, python, record, run_on_ranks, status, two_cores
-from toys import Crash, Match, Nested, Picture, Recall
+from toys import Crash, Match, Nested, Picture, Recall, match_dataset
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
 from benchsuite.algorithms import PPO
@@ -30,6 +33,7 @@ OFF = {
 BOX = {"env_kwargs": {"actions": "Box"}}
 SOFT = OFF | BOX | {"actor": SMALL, "temperature": 0.1}
 LSTM = {"recurrent": {"cell": "lstm", "size": 16, "sequence_length": 4, "feed_last": True}}
+RECORDED = {"dataset": None, "actor": SMALL, "batch_size": 21, "gamma": 0.5, "eval_every": 0}
 CASES = {
     "ppo": ("ppo", ON | BOX),
     "ppo multidiscrete": ("ppo", ON | {"env_kwargs": {"actions": "MultiDiscrete"}, "shared_layers": True}),
@@ -62,10 +66,22 @@ CASES = {
     ),
     "r2d1": ("r2d1", OFF | LSTM | {"burn_in": 2, "batch_size": 5, "train_every": 8, "n_step": 2, "prioritized": False}),
     "r2d1 prioritized": ("r2d1", OFF | LSTM | {"burn_in": 0, "batch_size": 5, "train_every": 8, "n_step": 1}),
+    "bc": ("bc", RECORDED),
+    "td3_bc": ("td3_bc", RECORDED | BOX | {"critic": SMALL, "n_step": 2}),
+    "iql": ("iql", RECORDED | BOX | {"critic": SMALL, "scale_rewards": True}),
+    "dqn mixed": ("dqn", OFF | {"dataset": None, "dataset_share": 0.3}),
     "apex": ("apex", OFF | {"n_step": 2, "target_update_every": 10}),
     "es": ("es", BOX | {"actor": {"hidden_sizes": [4], "lr": 0.03}, "population": 8, "exchange_every": 4}),
 }
 every_case = pytest.mark.parametrize("case", CASES)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("datasets")
+    for case, (_, settings) in CASES.items():
+        if "dataset" in settings:
+            settings["dataset"] = match_dataset(folder / f"{case}.npz", **settings.get("env_kwargs", {}))
 
 
 def fit(case, folder, seed=0, **changes):
@@ -103,9 +119,10 @@ def test_it_learns_on_the_fast_path_and_reloads_to_the_same_actions(case, capsys
     from benchsuite.seeding import derive_seed
 
     policy, env, total = load_policy(run), Match(**CASES[case][1].get("env_kwargs", {})), 0
+    seed = json.loads(Path(run, "config.json").read_text()).get("evaluation_seed", 0)
     for episode in range(10):
         policy.reset()
-        (observation, _), reward, ended = env.reset(seed=derive_seed(0, "evaluation episode", episode)), 0, [False]
+        (observation, _), reward, ended = env.reset(seed=derive_seed(seed, "evaluation episode", episode)), 0, [False]
         while not any(ended):
             observation, reward, *ended, _ = env.step(policy.act(observation, reward))
             total += reward

@@ -126,7 +126,13 @@ def test_every_algorithms_score_is_kept(shrunk, run_script):
     run_script("benchmarks/keep.py", *Path("runs/scores").iterdir(), "-o", ".")
     parts = ["classic", "locomotion", "reacher", "study"]
     kept, made = (load_results(*paths).runs for paths in ([f"{part}.csv" for part in parts], ["runs"]))
-    assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051) and set(kept.alg) == set(BUILT_IN)
+    assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051)
+    assert set(kept.alg) == set(BUILT_IN) - {"bc", "td3_bc", "iql"}  # which offline.py scores
+
+
+@pytest.mark.scripts
+def test_the_offline_benchmark(shrunk, run_script):
+    assert "td3_bc" in run_script("benchmarks/offline.py", "--num-runs", 1)
 
 
 def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
@@ -164,6 +170,7 @@ def test_the_demo(run_script):
         ("sweep", ["--repeats", 1], "sb3"),
         pytest.param("scaling", ["--repeats", 1], "two runs", marks=pytest.mark.alone),
         ("overheads", [], "One look"),
+        ("offline", [], "td3_bc"),
     ],
 )
 @pytest.mark.scripts
@@ -173,7 +180,7 @@ def test_a_speed_benchmark(name, arguments, words):
 
 def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "rejax_side", "floors"}
-    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "speed"}
+    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

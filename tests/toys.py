@@ -52,6 +52,24 @@ class Match(gymnasium.Env):
         return self.draw(), float(reward) + self.bonus, over and fell, over and not fell, {"left": self.left}
 
 
+def match_dataset(path, actions="Discrete"):
+    """A file of trajectories on Match, in which three actions in four are the best."""
+    env, steps, endings = Match(actions), [], []
+    env.action_space.seed(0)
+    for episode in range(40):
+        (observation, _), ended = env.reset(seed=episode), [False]
+        while not any(ended):
+            best = np.float32([3, -7.5] + env.signs * [2, 5]) if actions == "Box" else env.signs[0] + 3
+            action = best if len(steps) % 4 else env.action_space.sample()
+            reached, reward, *ended, _ = env.step(action)
+            steps.append((episode, observation, action, reward, reached))
+            observation = reached
+        endings.append("terminated" if ended[0] else "truncated")
+    names = ("episode", "observations", "actions", "rewards", "next_observations")
+    np.savez(path, ending=endings, **dict(zip(names, zip(*steps))))
+    return str(path)
+
+
 class Nested(Match):
     """The sign that counts is a Discrete, two levels down, beside an image."""
 

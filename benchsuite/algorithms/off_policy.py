@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchsuite.algorithms.base import Algorithm
+from benchsuite.datasets.store import Dataset
 from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.vector import Transition
 from benchsuite.experiment.settings import Network, OffPolicySettings
@@ -24,7 +25,10 @@ Array = NDArray[Any]
 
 
 class OffPolicy(Algorithm):
-    """A subclass makes its networks and learners in `__init__`, and takes one gradient step in `update`."""
+    """A subclass makes its networks and learners in `__init__`, and takes one gradient step in `update`.
+
+    If its settings derive from `OfflineSettings`, it takes no env steps, and `steps` counts its updates.
+    """
 
     Settings: ClassVar[type[OffPolicySettings]] = OffPolicySettings
     settings: OffPolicySettings
@@ -41,11 +45,23 @@ class OffPolicy(Algorithm):
         self.rounds = 0
         self.logged_updates = 0
         self.segment_epochs = -(-self.replay.ring.kept_steps * settings.num_envs // settings.epoch_steps)
+        if settings.is_offline:
+            self.segment_epochs = 0
         self._random_steps = 0 if settings.init_from else settings.warmup_steps
         self._fresh = FreshSteps(self._context, normalizer) if self._replaces(Algorithm.shape_rewards) else None
         self._recalled: dict[str, Array] = {}
         self._sample = self._context.step("sampling a batch", self.replay.sample)
         self._update = self._context.step("the update", self._sample_and_update)
+        if setup.dataset and settings.dataset_rows:
+            self._take_statistics(setup.dataset)
+
+    def _take_statistics(self, dataset: Dataset) -> None:
+        """Online, the env's steps then add to them."""
+        if self.settings.normalize_observations:
+            moments = {"count": len(dataset), "mean": dataset.mean, "variance": dataset.variance}
+            self.policy.normalizer.load_state_dict(moments)
+        if self.settings.scale_rewards:
+            self.reward_transform.begin_with(dataset)
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
@@ -85,6 +101,12 @@ class OffPolicy(Algorithm):
             self.rounds += 1
         self.advance_schedules()
 
+    def step_offline(self) -> None:
+        self.steps += 1
+        self.updates += 1
+        self._learn(self.updates)
+        self.advance_schedules()
+
     def _store(self, observations: Array, actions: Array, transition: Transition) -> None:
         rewards = self.reward_transform.clipped(transition.rewards)
         extras = info_arrays(self.info_fields, transition.infos) if self.info_fields else {}
@@ -108,6 +130,8 @@ class OffPolicy(Algorithm):
         self.update()
 
     def end_epoch(self) -> dict[str, float]:
+        if self.settings.is_offline:
+            return super().end_epoch() | {"train/gradient_steps": self.updates}
         samples = (self.updates - self.logged_updates) * len(self.batch)
         self.logged_updates = self.updates
         counts = {"train/gradient_steps": self.updates, "train/replay_ratio": samples / self.settings.epoch_steps}

@@ -12,6 +12,7 @@ import pandas as pd
 
 from benchsuite.analysis import statistics
 from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.datasets import is_offline
 from benchsuite.analysis.groups import Group, by_task, split
 from benchsuite.analysis.measures import Measure
 from benchsuite.analysis.run import Run
@@ -120,6 +121,7 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
 
     lowest = min([0, *(scale.floor for scale in scales.values())])
     highest = max([1, *(float(scale.apply(scale.best)) for scale in scales.values())])
+    has_online = not all(is_offline(group.runs[0]) for group in groups)
     result = Normalized(describe_scales(scales), lowest, highest)
     for label, members in split(groups, lambda group: group.label).items():
         ended = {group.task: group for group in members if group.task in scales and (group.scored or group.lost)}
@@ -129,6 +131,8 @@ def normalize(groups: list[Group], references: References | None) -> Normalized:
             notes.append(f"{never} never reached it")
         if any(are_unequal(group.steps, fewest_steps[task]) for task, group in ended.items()):
             notes.append("more steps than others")
+        if has_online and is_offline(members[0].runs[0]):
+            notes.append("offline, so its steps are gradient steps")
         if absent := [task for task in scales if task not in ended]:
             notes.append(f"no score on {', '.join(absent)}")
         elif scales:

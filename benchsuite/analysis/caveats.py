@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from benchsuite.analysis.budgets import unequal_budgets
+from benchsuite.analysis.datasets import dataset_notes
 from benchsuite.analysis.groups import Group, by_task, split, standing
 from benchsuite.analysis.run import Run
 from benchsuite.experiment.suites import PROTOCOL
@@ -41,7 +42,7 @@ def warnings(runs: list[Run], groups: list[Group], hidden: int) -> list[str]:
 
 def comparability(groups: list[Group]) -> list[str]:
     """What sets the groups apart besides their labels. Figures carry these too."""
-    notes = []
+    notes = dataset_notes(groups)
     if budgets := unequal_budgets(groups):
         ranges = [f"{fewest:,.0f} to {most:,.0f} on {task}" for task, (fewest, most) in budgets.items()]
         notes.append(f"Variants trained for unequal steps: {_some(ranges)}.")

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from benchsuite.analysis.datasets import is_offline, steps_name
 from benchsuite.analysis.groups import Group
 from benchsuite.analysis.run import Run
 from benchsuite.analysis.statistics import Array, mean_interval
@@ -72,8 +73,14 @@ def logged_columns(runs: Iterable[Run]) -> set[str]:
     return logged
 
 
-def usual_return(logged: set[str]) -> str:
-    return "eval/return" if "eval/return" in logged and "train/return" not in logged else "train/return"
+def usual_return(logged: set[str], runs: Iterable[Run]) -> str:
+    """An offline run has no training return."""
+    lack_training = "train/return" not in logged or any(map(is_offline, runs))
+    return "eval/return" if "eval/return" in logged and lack_training else "train/return"
+
+
+def axis_name(column: str, runs: Iterable[Run]) -> str:
+    return steps_name(runs) if column == "steps" else AXIS_NAMES.get(column, column)
 
 
 def logged_rows(run: Run, metric: str, x: str, until: float | None = None) -> NDArray[np.intp]:

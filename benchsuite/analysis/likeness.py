@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from typing import Any
 
+from benchsuite.analysis.datasets import label_datasets
 from benchsuite.analysis.groups import split
 from benchsuite.analysis.run import Run
 from benchsuite.envs.wrapping import CODE_DIGEST, STOCK_NAMES, describe_wrappers
@@ -35,6 +36,7 @@ def tell_apart(runs: list[Run]) -> list[Run]:
             _split_hidden(variants)
         _unite_moved_paths([run for run in same_env if "portable" in run.details])
         _split_by_inputs(same_env)
+        label_datasets(same_env)
     _label_wrappers([run for run in runs if "settings_hash" in run.details and run.settings.get("wrappers")])
     return runs
 

@@ -26,6 +26,11 @@ class Measure:
         return self.how in ("steps_to", "time_to")
 
     @property
+    def counts_steps(self) -> bool:
+        """Whether a score depends on what a step is."""
+        return self.how in ("steps_to", "area") or bool(self.until)
+
+    @property
     def is_return(self) -> bool:
         return not self.is_duration and self.metric in (None, *RETURNS)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from benchsuite.analysis import tables
 from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.datasets import dataset_notes
 from benchsuite.analysis.groups import Group, by_task, leaders
 from benchsuite.analysis.latex import latex_text
 from benchsuite.analysis.statistics import mean_interval
@@ -82,6 +83,7 @@ def write(
         f"Mean {markup.plus_minus} {text('95% t interval')} over {seeds} seed{'s' * (max(counts) > 1)}.",
         "Bold: the best, and those not clearly worse.",
         *(f"{markup.raised % letter} {NOTES[note]}" for note, letter in letters.items()),
+        *map(text, dataset_notes(groups)),
     ]
     numeric = [False] + [True] * len(labels)
     if path.suffix.lower() == ".tex":

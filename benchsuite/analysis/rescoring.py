@@ -124,7 +124,7 @@ def _default_metric(runs: list[Run]) -> str:
     finished = [run for run in runs if run.status == "done"] or runs
     if all(len(line_of(run, "eval/return", "steps")[0]) > 1 for run in finished):
         return "eval/return"
-    return usual_return(logged_columns(runs))
+    return usual_return(logged_columns(runs), runs)
 
 
 def _check_logged(runs: list[Run], metric: str) -> None:

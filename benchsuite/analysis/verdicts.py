@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.datasets import datasets_of, is_offline
 from benchsuite.analysis.groups import Group, is_scored, split
 from benchsuite.analysis.significance import ALPHA, Contrasts, Differences, Holm, Indices, Spread, pooled_spread
 from benchsuite.analysis.statistics import Samples, describe
@@ -96,8 +97,11 @@ class Judge:
         steps_a, steps_b = both(side.steps for side in sides)
         slack = np.add(*both(side.mean_detail("slack") for side in sides))
         between_rows = clear & (np.abs(found.difference) <= slack)
-        decided = clear & ~survivors & ~flattered & ~between_rows
+        other_steps = np.not_equal(*both((is_offline(side.runs[0]) for side in sides), bool))
+        other_units = other_steps & bool(sides and sides[0].measure.counts_steps)
+        decided = clear & ~survivors & ~flattered & ~between_rows & ~other_units
         doubts = {
+            "one's steps are gradient steps, and the other's env steps": other_units,
             "no run reached the threshold": (behind_a == 1) & (behind_b == 1),
             "ahead only on the runs that survived": survivors,
             "ahead, but more of its runs never reached the threshold": flattered,
@@ -111,8 +115,11 @@ class Judge:
         codes_a, codes_b = both(_numbered(side.codes for side in sides))
         cells_a, cells_b = both(_numbered(frozenset(side.cells or ()) for side in sides))
         same_alg = np.equal(*both(_numbered(side.alg for side in sides)))
+        datasets_a, datasets_b = both(_numbered(map(datasets_of, sides)))
         differences = {
-            "unequal steps": are_unequal(steps_a, steps_b),
+            "offline against online": other_steps & ~other_units,
+            "different datasets": np.abs(datasets_a - datasets_b) > 0,
+            "unequal steps": are_unequal(steps_a, steps_b) & ~other_steps,
             "logged at different rates": are_unequal(*both(side.mean_detail("spacing") or np.nan for side in sides)),
             "different code": same_alg & (np.abs(codes_a - codes_b) > 0),
             "averaged over different settings": averaged & (np.abs(cells_a - cells_b) > 0),

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchsuite.envs.naming import callable_name
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment import settings
+from benchsuite.experiment import offline_settings, settings  # noqa: F401 (it declares its algorithms)
 
 
 @dataclass(frozen=True, eq=False)

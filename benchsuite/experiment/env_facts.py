@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from benchsuite.datasets.fitting import fitting_dataset
 from benchsuite.envs.atari import FRAMES_PER_STEP, frames_per_step
 from benchsuite.envs.goals import Goals
 from benchsuite.envs.mask_trial import try_masks_beneath_wrappers
@@ -31,7 +32,7 @@ from benchsuite.envs.wrapping import Wrapper, wrap
 from benchsuite.errors import BadInput, Unserved
 from benchsuite.experiment.team_facts import check_pairing, try_team
 from benchsuite.experiment.trees import Tree
-from benchsuite.experiment.variant import Code
+from benchsuite.experiment.variant import Code, Variant
 from benchsuite.saving.state import is_built_in
 
 CLIPPING = " ClipAction hides the bounds. Leave it out, since actions are clipped anyway."
@@ -121,14 +122,26 @@ def _bytes(layout: ObservationLayout) -> int:
 
 
 def check_hindsight(code: Code, kwargs: Tree, wrappers: tuple[Wrapper, ...], is_masked: bool) -> None:
-    for kind in getattr(code.algorithm.target, "__mro__", ()):
-        if "shape_rewards" in vars(kind) and not is_built_in(kind):
-            raise BadInput(
-                f"hindsight would drop what {kind.__name__}.shape_rewards does to the rewards that it replaces. "
-                "Change batch.rewards in update() instead."
-            )
+    _refuse_shaping(code, "hindsight would drop what {} does to the rewards that it replaces.")
     with closing(wrap(*code.env.make_task(kwargs), wrappers)) as env:
         Goals(env, is_masked)
+
+
+def check_dataset(variant: Variant) -> list[str]:
+    """Converts it, unless that has been done, and returns the doubts about it."""
+    assert variant.dataset is not None
+    variant.enter()
+    _refuse_shaping(variant.code, "{} sees the env's steps, but not the dataset's.")
+    if getattr(variant.code.algorithm.target, "info_fields", ()):
+        raise BadInput(f"{variant.code.algorithm.name} has info_fields, but a dataset's steps have no info.")
+    return fitting_dataset(variant.dataset, variant.env, variant.settings)[1]
+
+
+def _refuse_shaping(code: Code, reason: str) -> None:
+    for kind in getattr(code.algorithm.target, "__mro__", ()):
+        if "shape_rewards" in vars(kind) and not is_built_in(kind):
+            method = f"{kind.__name__}.shape_rewards"
+            raise BadInput(f"{reason.format(method)} Change batch.rewards in update() instead.")
 
 
 def _advice_on_wrapping(source: EnvSource, task: Env) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from benchsuite.datasets.source import DatasetSource, locate
 from benchsuite.envs.source import export_registry, resolve_env
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import resolve_algorithm
@@ -14,7 +15,7 @@ from benchsuite.experiment.callbacks import check_callbacks
 from benchsuite.experiment.defaults import default_layers, validate
 from benchsuite.experiment.grid import MOST_RUNS, Grid
 from benchsuite.experiment.parents import Parents
-from benchsuite.experiment.settings import AlgorithmSettings
+from benchsuite.experiment.settings import AlgorithmSettings, OffPolicySettings
 from benchsuite.experiment.suites import Member, find_suite
 from benchsuite.experiment.trees import Tree, dotted, merge, nest
 from benchsuite.experiment.variant import Code, Variant, file_digest
@@ -46,6 +47,7 @@ class Planner:
         self.pairs: dict[Any, tuple[Code, Tree]] = {}
         self.variants: dict[str, Variant] = {}
         self.parents_at = cache(Parents.at)
+        self.dataset_at = cache(DatasetSource.at)
         self.expanded: dict[Any, list[Any]] = {}
 
     @contextmanager
@@ -104,11 +106,20 @@ class Planner:
             start = parents.folder if parents else policy_path(source)
             start_digest = parents.digest if parents else file_digest(start)
             values["init_from"] = str(start)
+        dataset = None
+        if issubclass(code.algorithm.settings_class, OffPolicySettings) and values.get("dataset") is not None:
+            dataset = self.dataset_at(locate(values["dataset"]))
+            values["dataset"] = dataset.setting
         settings = validate(code.algorithm, values)
+        if isinstance(settings, OffPolicySettings) and settings.is_offline and dataset is None:
+            raise BadInput(
+                f"{code.algorithm.name} learns from recorded steps. Set dataset to a file that "
+                "`benchsuite eval --trajectories` wrote, or to a local Minari dataset."
+            )
         if settings.wrappers and not code.registry:
             code.registry = export_registry()
         label_keys = tuple(dotted(chosen) or dotted(self.overrides))
-        variant = Variant(code, settings, self.name, label_keys, start_digest, parents=parents)
+        variant = Variant(code, settings, self.name, label_keys, start_digest, parents=parents, dataset=dataset)
         first = self.variants.setdefault(variant.hash, variant)
         if member:
             first.suite = member.record(values)

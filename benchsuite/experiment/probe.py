@@ -5,7 +5,7 @@ from dataclasses import replace
 from benchsuite.envs.teams.policies import assign_policies
 from benchsuite.envs.wrapping import Wrapper, describe_wrappers
 from benchsuite.errors import BadInput, Unserved, last_line
-from benchsuite.experiment.env_facts import EnvFacts, check_hindsight, look_at
+from benchsuite.experiment.env_facts import EnvFacts, check_dataset, check_hindsight, look_at
 from benchsuite.experiment.settings import DQNSettings, OffPolicySettings
 from benchsuite.experiment.team_settings import TeamSettings
 from benchsuite.experiment.trees import Tree
@@ -31,11 +31,14 @@ def _look_or_explain(
     relabels: bool,
     limit: int | None,
     reads_state: bool,
+    with_dataset: Variant | None,
 ) -> EnvFacts | BadInput:
     try:
         facts = look_at(code, kwargs, wrappers, is_masked, limit, reads_state)
         if relabels:
             check_hindsight(code, kwargs, wrappers, is_masked)
+        if with_dataset:
+            facts = replace(facts, warnings=(*facts.warnings, *check_dataset(with_dataset)))
         return facts
     except BadInput as error:
         return error
@@ -50,13 +53,14 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
 
     def task_for(variant: Variant, kwargs: Tree) -> Task:
         code, wrappers = variant.code, variant.settings.wrappers
-        relabels = isinstance(variant.settings, OffPolicySettings) and variant.settings.hindsight > 0
-        relabels = relabels and plain(kwargs) == plain(variant.settings.env_kwargs)  # evaluation does not
+        is_trained_on = plain(kwargs) == plain(variant.settings.env_kwargs)
+        relabels = is_trained_on and isinstance(variant.settings, OffPolicySettings) and variant.settings.hindsight > 0
+        dataset = variant.dataset if is_trained_on else None
         is_masked = variant.env.is_masked
         limit = variant.settings.max_episode_steps if wrappers else None  # a wrapper may read it
         options = {"kwargs": kwargs, "wrappers": wrappers, "is_masked": is_masked, "relabels": relabels, "limit": limit}
         options["reads_state"] = variant.env.reads_state
-        key = code, repr(plain(options))
+        key = code, repr([plain(options), dataset])
         if key not in tasks:
             name = f"{code.env.name} with {plain(kwargs, redact=True)}" if kwargs else code.env.name
             if wrappers:
@@ -64,7 +68,7 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
             tasks[key] = Task(
                 name,
                 _look_or_explain,
-                {"code": code, **options},
+                {"code": code, "with_dataset": variant if dataset else None, **options},
                 output="/dev/null",
                 retries=1,
                 preload=(__name__,),

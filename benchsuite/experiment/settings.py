@@ -319,6 +319,7 @@ class TRPOSettings(NPGSettings):
 
 
 class OffPolicySettings(AlgorithmSettings):
+    uses_rewards: ClassVar[bool] = True
     steps_per_epoch: Count = Field(
         1000, description="Env steps per log row, rounded up so that every env takes equally many."
     )
@@ -334,6 +335,18 @@ class OffPolicySettings(AlgorithmSettings):
     hindsight: Fraction = Field(
         0, description="The share of samples that get a [goal](goals.md) which their episode went on to achieve."
     )
+    dataset: str | tuple[str, ...] | None = Field(
+        None, description="[Recorded steps](offline.md) to learn from: trajectories, a Minari dataset, or a list."
+    )
+    dataset_share: BelowOne = Field(0.5, description="The share of each batch that comes from `dataset`, if any.")
+
+    @property
+    def dataset_rows(self) -> int:
+        return round(self.dataset_share * self.batch_size) if self.dataset else 0
+
+    @property
+    def is_offline(self) -> bool:
+        return self.dataset_share == 1
 
     def memory(self, observation_bytes: int, stack: int) -> int:
         return min(self.buffer_size, self.total_steps) * (observation_bytes // stack + 32)
@@ -344,6 +357,16 @@ class OffPolicySettings(AlgorithmSettings):
             raise ValueError("hindsight can't relabel a recurrent cell's stored states. Use dqn, or hindsight=0")
         if self.hindsight and getattr(self, "prioritized", False):
             raise ValueError("hindsight needs prioritized=False, since a step's error differs from goal to goal")
+        return self
+
+    @model_validator(mode="after")
+    def _dataset_fits(self) -> Self:
+        if self.dataset and self.cell:
+            raise ValueError("a dataset holds no states of a recurrent cell. Use dqn")
+        if self.dataset and self.hindsight:
+            raise ValueError("hindsight can't relabel a dataset's steps, so set it to 0")
+        if self.dataset and 0 < self.dataset_share < 1 and self.dataset_rows in (0, self.batch_size):
+            raise ValueError(f"dataset_share gives the dataset {self.dataset_rows} of {self.batch_size} samples")
         return self
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from benchsuite.datasets.source import DatasetSource, name_of
 from benchsuite.envs.installed import package_versions, portable, project_root, script_path
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.source import EnvSource, import_registry
@@ -32,6 +33,7 @@ from benchsuite.experiment.trees import Tree, dotted, merge, short
 from benchsuite.runs.digests import digest
 from benchsuite.runs.directory import FORMAT, folder_name
 from benchsuite.runs.secrets import environment_secrets, redacted, secrets_in
+from benchsuite.seeding import derive_seed
 
 MISSING = object()
 SCALARS = (type(None), bool, int, float, str)
@@ -173,6 +175,7 @@ class Variant:
     fixes: tuple[str, ...] = ()
     """Fixes that change this variant's results and not all of its algorithm's. Runs from before them are not reused."""
     parents: Parents | None = None
+    dataset: DatasetSource | None = None
     suite: Tree | None = None  # its name and scores, which are no part of the identity
 
     @cached_property
@@ -197,6 +200,8 @@ class Variant:
         flat = dotted(values, keep_empty=not literal)  # walls={} is not the env's own default
         chosen = {key: value for key, value in flat.items() if value != defaults.get(key, MISSING)}
         chosen = {key: value for key, value in chosen.items() if key not in self.settings.LOGGING}
+        if self.dataset:  # its content counts, wherever it is
+            chosen["dataset"] = self.dataset.digest
         return chosen | {"init_from": self.start_digest} if self.start_digest else chosen
 
     @cached_property
@@ -255,6 +260,8 @@ class Variant:
     def label(self) -> str:
         values = dotted(self.recorded)
         values["wrappers"] = [CODE_DIGEST.sub("", label) for label in describe_wrappers(values["wrappers"])]
+        if self.dataset:
+            values["dataset"] = name_of(self.dataset.setting)
         pairs = [
             f"{key}={short(values[key])}"
             for key in ("wrappers" if key.startswith("wrappers.") else key for key in self.label_keys)
@@ -285,6 +292,10 @@ class Variant:
     def eval_env_kwargs(self) -> Tree:
         return merge(self.settings.env_kwargs, self.settings.eval_env_kwargs)
 
+    def evaluation_seed(self, seed: int) -> int:
+        """A dataset may hold the very episodes that this seed is usually scored on, so with one it gets others."""
+        return derive_seed(seed, f"evaluation beside {self.dataset.digest}") if self.dataset else seed
+
     def _names(self, literal: bool) -> tuple[str, str]:
         algorithm, env = self.code.algorithm, self.code.env
         alg_name, env_name = (
@@ -309,6 +320,8 @@ class Variant:
             "portable": self._movable,
             "types": lost_types(self.settings),
             "fixes": list(self.fixes),
+            "dataset_digest": self.dataset and self.dataset.digest,
+            "evaluation_seed": self.dataset and self.evaluation_seed(seed),
             "literal": {old: new for old, new in self.code.literal_forms.items() if old != new},
         }
         return {

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from benchsuite.compile import Compiler, Step
+from benchsuite.datasets.store import Dataset
 from benchsuite.envs.goals import Goals
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.learning.metrics import Metrics
@@ -25,6 +26,7 @@ class Setup:
     ranks: Ranks
     seed: int
     goals: Goals | None = None  # with the setting `hindsight`
+    dataset: Dataset | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from benchsuite.datasets.store import Dataset
 from benchsuite.experiment.settings import AlgorithmSettings
 from benchsuite.learning.advantages import accumulate
 from benchsuite.nn.normalizers import EPSILON, LIMIT, RunningMoments
 from benchsuite.ranks import Ranks
+
+SAMPLED_STEPS = 100_000
 
 
 class RewardTransform(RunningMoments):
@@ -33,6 +36,12 @@ class RewardTransform(RunningMoments):
         returns = accumulate(rewards, carried, self.returns)
         self.returns = np.where(ended[-1], 0, returns[-1])
         self.update(returns[counted].ravel(), self._ranks)
+
+    def begin_with(self, dataset: Dataset) -> None:
+        """Learn the scale from some of its episodes."""
+        for steps in dataset.sampled_episodes(SAMPLED_STEPS):
+            rewards = self.clipped(dataset.rewards[steps].astype(float))
+            self.update(accumulate(rewards, np.full(len(rewards), self._settings.gamma)), Ranks())
 
     def scaled(self, rewards: Tensor) -> Tensor:
         if not self._settings.scale_rewards:

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from benchsuite.scheduling.worker import announce
@@ -14,16 +14,14 @@ DIGEST = hashlib.sha256().digest_size
 
 def kept(name: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gave under this name before, or gives now. Processes that ask at once wait for the first."""
-    for folder in _folders():
+    for folder in cache_folders():
         if content := _read(folder / name):
             return content
         with ExitStack() as stack:
             try:
-                lock = stack.enter_context(open(folder / f"{name}.lock", "w"))
+                stack.enter_context(locked(folder / name))
             except OSError:
                 continue
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
             if content := _read(folder / name):
                 return content
             announce("Compiling benchsuite's kernels for this processor. This takes some seconds, and happens once.")
@@ -35,7 +33,16 @@ def kept(name: str, make: Callable[[], bytes]) -> bytes:
     return make()
 
 
-def _folders() -> Iterator[Path]:
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for whoever else is making this file."""
+    with open(f"{path}.lock", "w") as lock:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def cache_folders() -> Iterator[Path]:
     """The user's cache, and then a temporary folder. The code will be run, so nobody else may be able to write it."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     temporary = os.environ.get("TMPDIR") or "/tmp"

@@ -42,7 +42,7 @@ def _play_side_by_side(
 ) -> Iterator[dict[str, Any]]:
     active = list(range(len(numbers)))
     places = np.array(active)  # the same, for quicker indexing
-    observations = simulator.reset(active, [derive_seed(seed, "evaluation episode", number) for number in numbers])
+    observations = simulator.reset(active, [episode_seed(seed, number) for number in numbers])
     rewards, returns = np.zeros(len(numbers)), np.zeros(len(numbers))
     longest = simulator.time_limit or step_limit
     for length in range(1, longest + 1):
@@ -70,6 +70,10 @@ def _play_side_by_side(
             active = places.tolist()
             if not active:
                 return
+
+
+def episode_seed(seed: int, number: int) -> int:
+    return derive_seed(seed, "evaluation episode", number)
 
 
 def _ending(terminated: bool, truncated: bool) -> str:

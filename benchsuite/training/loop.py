@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchsuite.algorithms.base import Algorithm
+from benchsuite.datasets.fitting import fitting_dataset
+from benchsuite.datasets.store import Dataset
 from benchsuite.envs.goals import Goals
 from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.restoring import is_replayable
@@ -66,6 +68,7 @@ class Trainer:
         self.start_from = self.read_start()
         self.envs = self.make_envs()
         self.goals = self.make_goals()
+        self.dataset, self.dataset_doubts = self.open_dataset()
         self.algorithm = self.make_algorithm()
         self.take_steps = stepper(self.algorithm, self.envs)
         self.checkpoints = Checkpoints(run, settings.keep_checkpoints, self.algorithm.segment_epochs, variant.secrets)
@@ -120,12 +123,24 @@ class Trainer:
         env, _ = self.variant.env.make(settings.env_kwargs, settings.max_episode_steps)
         return Goals(env, self.variant.env.is_masked)
 
+    def open_dataset(self) -> tuple[Dataset | None, list[str]]:
+        source = self.variant.dataset
+        return fitting_dataset(source, self.variant.env, self.settings) if source else (None, [])
+
     def make_algorithm(self) -> Algorithm:
         target, simulator = self.variant.code.algorithm.target, self.envs.simulator
         kind = resolve_name(target) if isinstance(target, str) else target
         with same_on_all_ranks(self.ranks):  # for the weights of a user's own modules
             algorithm: Algorithm = kind(
-                Setup(self.settings, simulator.observations, simulator.actions, self.ranks, self.seed, self.goals)
+                Setup(
+                    self.settings,
+                    simulator.observations,
+                    simulator.actions,
+                    self.ranks,
+                    self.seed,
+                    self.goals,
+                    self.dataset,
+                )
             )
         return algorithm
 
@@ -167,7 +182,7 @@ class Trainer:
         algorithm.check_finite()
 
         episodes = sorted(episode for part in self.ranks.all(envs.take_finished()) for episode in part)
-        row: dict[str, Any] = {"epoch": epoch, "steps": envs.steps, **algorithm.end_epoch()}
+        row: dict[str, Any] = {"epoch": epoch, "steps": algorithm.steps, **algorithm.end_epoch()}
         if episodes:
             row["train/return"], row["train/length"] = np.mean([episode[2:4] for episode in episodes], 0).tolist()
         for episode in episodes if self.hooks.callbacks else ():
@@ -300,4 +315,5 @@ class Trainer:
                 self.run, self.record["epoch"], hyperparameters if self.settings.tensorboard else None
             )
         self.add_notes([*doubts_about_scores(self.envs.simulator.envs[0]), *self.envs.simulator.doubts])
+        self.add_notes(self.dataset_doubts)
         self.state.flag_lost(self.hooks.start(checkpoint))

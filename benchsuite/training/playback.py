@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from benchsuite.datasets.fitting import wrappers_in_trajectories
+from benchsuite.datasets.recording import Origin
+from benchsuite.datasets.trajectories import PER_STEP, write
 from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource, import_registry
@@ -21,7 +24,7 @@ from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
 from benchsuite.learning.randomness import seed_globals
 from benchsuite.nn.policy import read_policy
-from benchsuite.training.evaluation import Array, evaluate, players_of
+from benchsuite.training.evaluation import Array, episode_seed, evaluate, players_of
 
 VIDEO_RATE = 30  # frames per second, at most
 
@@ -48,10 +51,7 @@ class _Recorder:
         if self.taken == self.steps:
             raise _Enough
         if self.keep_steps:
-            for name, value in zip(
-                ("episode", "observations", "actions", "rewards", "next_observations"),
-                (episode, observation, action, reward, reached),
-            ):
+            for name, value in zip(PER_STEP, (episode, observation, action, reward, reached)):
                 self.columns[name].append(value)
         if self.video and self.taken % self.stride == 0:
             self.video.append_data(np.asarray(self.simulator.envs[0].render(), np.uint8))
@@ -127,11 +127,8 @@ def play_back(
         writer.close()
     if trajectories:
         endings = {"ending": [row["ending"] for row in rows]}
-        np.savez_compressed(
-            trajectories,
-            allow_pickle=False,
-            **{name: np.array(values) for name, values in (recorder.columns | endings).items()},
-        )
+        origin = Origin(env.name, wrappers_in_trajectories(simulator.envs[0]), episode_seed(seed, 0))
+        write(trajectories, recorder.columns | endings, origin, simulator.observations, simulator.actions)
     return rows
 
 

@@ -175,6 +175,9 @@ def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int, 
     settings = dict(variant.values)
     start = settings.pop("init_from", None)  # its content counts, wherever it is
     ignored = [run.path, start] if variant.start_digest else [run.path]
+    if variant.dataset:  # likewise
+        del settings["dataset"]
+        ignored += variant.dataset.paths
     ignored += [precedent.run.path for precedent in found]
     return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
 

@@ -18,7 +18,8 @@ Episodes = list[dict[str, Any]]
 class Scorer:
     def __init__(self, variant: Variant, seed: int, ranks: Ranks) -> None:
         assert isinstance(variant.settings, AlgorithmSettings)
-        self.variant, self.settings, self.seed, self.ranks = variant, variant.settings, seed, ranks
+        self.variant, self.settings, self.ranks = variant, variant.settings, ranks
+        self.seed = variant.evaluation_seed(seed)
 
     def play(self, policy: Policy) -> Episodes:
         settings, ranks = self.settings, self.ranks

@@ -5,6 +5,7 @@ from functools import partial
 from time import perf_counter
 
 from benchsuite.algorithms.base import Algorithm
+from benchsuite.algorithms.off_policy import OffPolicy
 from benchsuite.algorithms.on_policy import OnPolicy
 from benchsuite.envs.vector import VectorEnv
 from benchsuite.scheduling import report
@@ -16,7 +17,17 @@ def stepper(algorithm: Algorithm, envs: VectorEnv) -> Callable[[], Times]:
     """Each call takes an epoch's steps, and returns the seconds that its parts took."""
     if isinstance(algorithm, OnPolicy) and (collect := algorithm.collector(envs)):
         return partial(_by_rollouts, algorithm, collect)
+    if isinstance(algorithm, OffPolicy) and algorithm.settings.is_offline:
+        return partial(_by_updates, algorithm)
     return partial(_by_steps, algorithm, envs)
+
+
+def _by_updates(algorithm: OffPolicy) -> Times:
+    began = perf_counter()
+    for _ in range(algorithm.settings.epoch_steps):
+        algorithm.step_offline()
+        report()
+    return {"time/act": 0.0, "time/env": 0.0, "time/update": perf_counter() - began}
 
 
 def _by_steps(algorithm: Algorithm, envs: VectorEnv) -> Times:

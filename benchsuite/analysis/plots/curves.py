@@ -9,7 +9,16 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from benchsuite.analysis.aggregate_curves import aggregate_curves
 from benchsuite.analysis.aggregates import References
-from benchsuite.analysis.curves import AXIS_NAMES, BANDS, Line, logged_columns, mean_curve, usual_return, value_range
+from benchsuite.analysis.curves import (
+    AXIS_NAMES,
+    BANDS,
+    Line,
+    axis_name,
+    logged_columns,
+    mean_curve,
+    usual_return,
+    value_range,
+)
 from benchsuite.analysis.groups import by_task
 from benchsuite.analysis.plots.canvas import Canvas
 from benchsuite.analysis.plots.scores import BOOTSTRAP
@@ -64,7 +73,7 @@ def curves(
     if has_others:
         caption.append("Dotted: unfinished runs, and stretches that not all runs cover.")
     legend = canvas.counts(results.groups)
-    canvas.finish(AXIS_NAMES.get(x, x), AXIS_NAMES.get(metric, metric), " ".join(caption), legend)
+    canvas.finish(axis_name(x, results.records), AXIS_NAMES.get(metric, metric), " ".join(caption), legend)
 
 
 def iqm(
@@ -96,7 +105,7 @@ def iqm(
         caption.append(f"Band: {BOOTSTRAP}, cut to the range of the runs.")
     caption += [f"Normalised by {found.scale}.", _smoothing(smooth)]
     canvas.finish(
-        AXIS_NAMES["steps"] if found.in_steps else "Share of each env's steps",
+        axis_name("steps", results.records) if found.in_steps else "Share of each env's steps",
         f"Normalised {name}",
         " ".join(caption),
         {label: f" ({text})" for label, text in found.notes.items()},
@@ -109,7 +118,7 @@ def _columns(results: RunSet, metric: str | None, x: str | None, smooth: int) ->
     logged = logged_columns(results.records)
     if not metric:
         metric = results.measure.metric if results.measure.metric in logged else None
-    metric = metric or usual_return(logged)
+    metric = metric or usual_return(logged, results.records)
     x = x or ("steps" if "steps" in logged or not logged else "epoch")
     for name in (metric, x):
         if name not in logged and (logged or name not in AXIS_NAMES):

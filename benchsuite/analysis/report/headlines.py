@@ -9,6 +9,7 @@ from markupsafe import Markup
 from benchsuite.analysis.aggregates import Normalized
 from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.caveats import mixed_code
+from benchsuite.analysis.datasets import dataset_notes
 from benchsuite.analysis.groups import Group, by_task, leaders
 from benchsuite.analysis.report.ranking import against
 from benchsuite.analysis.run_set import RunSet
@@ -57,6 +58,7 @@ def on_one_env(groups: list[Group], results: RunSet) -> str:
         sentences.append("Variants rank by the share of their runs that reached the threshold, and then by score.")
     if unequal_budgets(groups):
         sentences.append("The variants trained for unequal steps.")
+    sentences += dataset_notes(groups)
     if mixed_code(groups):
         sentences.append("Different code made their runs.")
     if best in results.optimistic:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from benchsuite.analysis.curves import (
     AXIS_NAMES,
     MeanCurve,
+    axis_name,
     logged_columns,
     logged_rows,
     moving_average,
@@ -52,7 +53,8 @@ class Lines:
         self.x = "steps" if "steps" in logged else "epoch"
         self.has_time = "wall_time" in logged
         scored_by = groups[0].measure.metric if groups else None
-        self.main = [name for name in dict.fromkeys([scored_by, usual_return(logged), *RETURNS]) if name in logged]
+        returns = [scored_by, usual_return(logged, self.runs), *RETURNS]
+        self.main = [name for name in dict.fromkeys(returns) if name in logged]
         others = sorted(logged - {"steps", "epoch", "wall_time", *self.main})
         self.metrics: list[str] = [*filter(None, self.main), *others] if self.x in logged else []
 
@@ -70,7 +72,8 @@ class Lines:
                 {"name": name, "title": AXIS_NAMES.get(name, name), "infinite": self._infinite(name)}
                 for name in self.metrics
             ],
-            "axes": {"steps": AXIS_NAMES[self.x]} | ({"time": AXIS_NAMES["wall_time"]} if self.has_time else {}),
+            "axes": {"steps": axis_name(self.x, self.runs)}
+            | ({"time": AXIS_NAMES["wall_time"]} if self.has_time else {}),
             "smoothings": len(self.smoothings),
         }
 

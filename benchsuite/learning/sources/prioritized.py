@@ -65,7 +65,7 @@ class PrioritizedReplay(Replay):
         return priorities
 
     def pick(self) -> tuple[Tensor, Tensor]:
-        ranks, rows = self._ranks, self.batch.rows
+        ranks, rows = self._ranks, self._rows
         picks = {name: torch.zeros(rows, dtype=torch.long, device=self._device) for name in ("steps", "envs")}
         picks["importance"] = torch.zeros(rows, device=self._device)
         if len(self._drawn):
@@ -73,7 +73,10 @@ class PrioritizedReplay(Replay):
                 picks[name][self._own_rows] = values
         if ranks.size > 1:
             picks = self.joined(picks, torch.arange(rows) % ranks.size == ranks.rank)
-        self.batch.fill(importance=picks["importance"][:, None].expand(-1, self.batch.length).flatten())
+        importance = picks["importance"]
+        if self._recorded:  # its steps have no priorities
+            importance = torch.cat([importance, torch.ones(self.batch.rows - rows)])
+        self.batch.fill(importance=importance[:, None].expand(-1, self.batch.length).flatten())
         return picks["steps"], picks["envs"]
 
     def _pick_own(self) -> dict[str, Tensor]:
@@ -93,5 +96,5 @@ class PrioritizedReplay(Replay):
     def reprioritize(self, errors: Tensor) -> None:
         """From the error of each sample of the batch."""
         if len(self._drawn):
-            own = errors.detach().to(self._device).reshape(self.batch.rows, -1)[self._own_rows]
+            own = errors.detach().to(self._device).reshape(self.batch.rows, -1)[: self._rows][self._own_rows]
             self.priorities.set(self._drawn, self._priorities_of(own))

@@ -14,6 +14,7 @@ from benchsuite.errors import BadInput
 from benchsuite.learning.context import Context
 from benchsuite.learning.rewards import RewardTransform
 from benchsuite.learning.sharing import summed
+from benchsuite.learning.sources.recorded import RecordedSteps
 from benchsuite.learning.sources.resident import ResidentRing, belongs_on_gpu
 from benchsuite.learning.sources.ring import Outcomes, Ring
 from benchsuite.nn.normalizers import ObservationNormalizer
@@ -27,6 +28,7 @@ class Replay(Stateful):
     """Uniform batches, which are the same however envs are spread over ranks.
 
     For a recurrent network a drawn step starts a stretch: the burn-in, the sequence to learn, and its last targets.
+    With a dataset, the last rows of a batch are its steps. Offline, all are.
     """
 
     def __init__(
@@ -47,14 +49,17 @@ class Replay(Stateful):
         self._is_recurrent = bool(settings.cell)
         self._burn_in = getattr(settings, "burn_in", 0)
         span = self._burn_in + settings.sequence_length + settings.n_step - 1
-        capacity = -(-min(settings.buffer_size, settings.epochs * settings.epoch_steps) // ranks.num_envs)
+        self._rows = settings.batch_size - settings.dataset_rows  # from the ring
+        self._recorded = RecordedSteps(setup.dataset, settings) if setup.dataset and settings.dataset_rows else None
+        env_steps = 0 if settings.is_offline else settings.epochs * settings.epoch_steps
+        capacity = -(-min(settings.buffer_size, env_steps) // ranks.num_envs)
         shape = capacity, ranks.local_envs, layout.image_columns, setup.actions.size, layout.stack, span
         self.ring = Ring(*shape)
         if belongs_on_gpu(self.ring, setup):
             self.ring = ResidentRing(settings.device, *shape)
         self.batch = context.table(settings.batch_size, settings.sequence_length)
         self.stretches = context.table(settings.batch_size, span)
-        self._fractions = np.zeros(settings.batch_size)
+        self._fractions = np.zeros(self._rows)
         self._noise_names: list[str] = []
         self._noise = np.zeros((0, len(self.batch), setup.actions.size), np.float32)
         self._sampleable = np.zeros(2, np.int64)  # the first step, and how many there are
@@ -77,6 +82,8 @@ class Replay(Stateful):
         generator.random(out=self._fractions)
         if self._noise_names:
             generator.standard_normal(dtype=np.float32, out=self._noise)
+        if self._recorded:
+            self._recorded.draw(generator)
         self._note_sampleable()
 
     def _note_sampleable(self) -> None:
@@ -93,7 +100,10 @@ class Replay(Stateful):
 
     def sample(self) -> None:
         """Fill `batch`."""
-        self.load(*self.pick())
+        if self._rows:
+            self.load(*self.pick())
+        else:
+            self._fill({})
 
     def load(self, steps: Tensor, envs: Tensor) -> None:
         length = self.batch.length
@@ -104,6 +114,13 @@ class Replay(Stateful):
             samples, _ = _along(firsts, envs, length)
             fields["last_steps"] = samples + fields["last_steps"]  # as samples of `stretches`
             self.stretches.fill(**self._read(*_along(steps, envs, self.stretches.length), self.read_inputs))
+        self._fill(fields)
+
+    def _fill(self, fields: Fields) -> None:
+        """With these rows of the ring, and then the dataset's."""
+        if self._recorded:
+            recorded = self._normalizer.of_fields(self._recorded.sample())
+            fields = {name: torch.cat([own, recorded[name]]) for name, own in fields.items()} or recorded
         fields["rewards"] = self._rewards.scaled(fields["rewards"])
         self.batch.fill(**fields, **dict(zip(self._noise_names, map(live, self._noise))))
 
@@ -130,13 +147,7 @@ class Replay(Stateful):
         ring = self.ring
         places = ring.places(steps, envs)
         observations, outcomes = self.follow(steps, envs)
-        fields = {
-            "observations": observations,
-            "actions": ring.get("actions", places),
-            "rewards": outcomes.rewards,
-            "discounts": outcomes.discounts,
-            "next_observations": outcomes.observations,
-        }
+        fields = outcomes.as_fields(observations, ring.get("actions", places))
         if self._is_recurrent:
             fields["last_steps"] = outcomes.last_steps - steps
             fields["context"] = ring.get("context", places)

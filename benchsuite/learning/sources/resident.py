@@ -99,7 +99,7 @@ class ResidentRing(Ring):
 def belongs_on_gpu(ring: Ring, setup: Setup) -> bool:
     """It goes by all of the GPU's memory and not by what is free, so that a run decides the same at each start."""
     settings = setup.settings
-    needs_host = settings.buffer_on_host or settings.hindsight or setup.ranks.size > 1
+    needs_host = settings.buffer_on_host or settings.hindsight or settings.dataset_rows or setup.ranks.size > 1
     if settings.device == "cpu" or needs_host:
         return False
     states = ring.kept_steps * settings.num_envs * 8 * settings.recurrent.size if settings.cell else 0

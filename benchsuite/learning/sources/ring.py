@@ -3,6 +3,7 @@
 A transition is named by its step, counted from the run's start, and its local env.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,18 +30,63 @@ class Outcomes:
     observations: Tensor
     last_steps: Tensor  # the step that led there
 
+    def as_fields(self, observations: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        """With where the transitions began, as a batch has them."""
+        return {
+            "observations": observations,
+            "actions": actions,
+            "rewards": self.rewards,
+            "discounts": self.discounts,
+            "next_observations": self.observations,
+        }
 
-class Ring(Stateful):
-    """Each observation is stored once, since the next one is the following step's. Only an episode's last is extra.
 
-    Of `stack` stacked frames only the newest is stored, and image columns are bytes. The steps are saved in segments,
-    not as state.
-    """
+class Steps(ABC):
+    """Stored transitions, and what came of them."""
+
+    _fields: dict[str, Array]  # of shape (steps, envs, ...)
 
     @property
     def device(self) -> str:
         """Of the tensors that its readers take and give."""
         return "cpu"
+
+    @abstractmethod
+    def places(self, steps: Tensor, envs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def next_observations(self, steps: Tensor, envs: Tensor) -> Tensor: ...
+
+    def get(self, name: str, places: Tensor) -> Tensor:
+        rows = self._stored(name).flatten(0, 1).index_select(0, places.flatten())
+        return rows.view(*places.shape, *rows.shape[1:])
+
+    def _stored(self, name: str) -> Tensor:
+        return live(self._fields[name])
+
+    def outcomes(self, steps: Tensor, envs: Tensor, gamma: float, n: int) -> Outcomes:
+        last = steps
+        rewards = self.get("rewards", self.places(steps, envs))
+        discounts = torch.full((len(steps),), gamma, device=self.device)
+        if n > 1:
+            ahead = self.places(steps + torch.arange(n, device=self.device)[:, None], envs)
+            ended = self.get("ended", ahead).long()
+            counts = ended.cumsum(0) == ended  # no earlier step has ended the episode
+            taken = counts.sum(0)
+            powers = (gamma ** torch.arange(n + 1, dtype=torch.float64, device=self.device)).float()
+            last = steps + taken - 1
+            rewards = torch.where(counts, powers[:n, None] * self.get("rewards", ahead), 0).sum(0)
+            discounts = powers.index_select(0, taken)
+        terminated = self.get("terminated", self.places(last, envs))
+        return Outcomes(rewards, torch.where(terminated, 0, discounts), self.next_observations(last, envs), last)
+
+
+class Ring(Steps, Stateful):
+    """Each observation is stored once, since the next one is the following step's. Only an episode's last is extra.
+
+    Of `stack` stacked frames only the newest is stored, and image columns are bytes. The steps are saved in segments,
+    not as state.
+    """
 
     def __init__(
         self,
@@ -146,13 +192,6 @@ class Ring(Stateful):
         """Where in the ring these transitions lie, as one index each."""
         return steps % self._size * self._envs + envs
 
-    def _stored(self, name: str) -> Tensor:
-        return live(self._fields[name])
-
-    def get(self, name: str, places: Tensor) -> Tensor:
-        rows = self._stored(name).flatten(0, 1).index_select(0, places.flatten())
-        return rows.view(*places.shape, *rows.shape[1:])
-
     def _frames_at(self, places: Tensor) -> Tensor:
         if not self._is_mixed:
             return self.get(self._frames, places)
@@ -182,22 +221,6 @@ class Ring(Stateful):
         assert self._ends is not None
         ends = live(self._ends).flatten().index_select(0, self.places(steps, envs))
         return torch.where(ends < steps, live(self._newest) - 1, ends)
-
-    def outcomes(self, steps: Tensor, envs: Tensor, gamma: float, n: int) -> Outcomes:
-        last = steps
-        rewards = self.get("rewards", self.places(steps, envs))
-        discounts = torch.full((len(steps),), gamma, device=self.device)
-        if n > 1:
-            ahead = self.places(steps + torch.arange(n, device=self.device)[:, None], envs)
-            ended = self.get("ended", ahead).long()
-            counts = ended.cumsum(0) == ended  # no earlier step has ended the episode
-            taken = counts.sum(0)
-            powers = (gamma ** torch.arange(n + 1, dtype=torch.float64, device=self.device)).float()
-            last = steps + taken - 1
-            rewards = torch.where(counts, powers[:n, None] * self.get("rewards", ahead), 0).sum(0)
-            discounts = powers.index_select(0, taken)
-        terminated = self.get("terminated", self.places(last, envs))
-        return Outcomes(rewards, torch.where(terminated, 0, discounts), self.next_observations(last, envs), last)
 
     def segment(self, steps: int) -> dict[str, Any]:
         """The newest `steps` steps, as far as the ring holds them."""
