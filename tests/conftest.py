@@ -1,12 +1,14 @@
 import gc
+import io
 import re
+from contextlib import redirect_stderr
 from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
 
 from benchsuite.compile import step
-from benchsuite.compile.kernels.library import library
+from benchsuite.machine_code import objects, store
 
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -20,7 +22,6 @@ WITHOUT_WHEELS = {
 
 
 def pytest_collection_finish():
-    library()  # else the first test to need it would hear that it is being compiled
     gc.freeze()  # else a tenth of the time goes to looking through torch and pandas for garbage
 
 
@@ -35,8 +36,15 @@ def pytest_runtest_call():
         raise
 
 
+def kept_quietly(name, make):
+    """Else what a test hears would depend on the machine's cache."""
+    with redirect_stderr(io.StringIO()):
+        return store.kept(name, make)
+
+
 @pytest.fixture(autouse=True)
 def fresh_start(tmp_path, monkeypatch):
     """No test writes into the checkout, or misses a note that an earlier one was given."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(step, "_told", set())
+    monkeypatch.setattr(objects, "kept", kept_quietly)

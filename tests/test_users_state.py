@@ -330,7 +330,7 @@ def holding(base):
     class Holder(base):
         def __init__(self, *arguments):
             super().__init__(*arguments)
-            self._parts = {"tickets": itertools.cycle([0])}
+            self._parts = {"tickets": iter([0])}
 
     return Holder
 
@@ -341,7 +341,7 @@ def test_what_cannot_be_saved_is_refused_before_training_unless_it_is_listed(bas
         alg, env = kind if base is PPO else "ppo", (lambda: kind(Match())) if base is gymnasium.Wrapper else Match
         return fit_here(alg, env, "runs", callbacks=[kind()] if base is Callback else [], total_steps=64, **QUICK)
 
-    with pytest.raises(RunsFailed, match=r"can't hold Holder\._parts.*a cycle") as caught:
+    with pytest.raises(RunsFailed, match=r"can't hold Holder\._parts.*a list_iterator") as caught:
         fit(holding(base))
     assert caught.value.results.curves.empty
 

@@ -22,6 +22,7 @@ from benchsuite.envs.teams.layout import TeamLayout
 from benchsuite.errors import BadInput
 from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
+from benchsuite.extras import needs_extra
 from benchsuite.learning.randomness import seed_globals
 from benchsuite.nn.policy import read_policy
 from benchsuite.training.evaluation import Array, episode_seed, evaluate, players_of
@@ -146,7 +147,7 @@ def _open_video(path: Path, rate: float) -> Any:
     try:
         import imageio.v2 as imageio
     except ImportError:
-        raise BadInput('Videos need the video extra: pip install ".[video]" in the benchsuite checkout.') from None
+        raise BadInput(f"Videos need {needs_extra('video')}") from None
     options: dict[str, Any] = (
         {"duration": 1000 / rate, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
     )

@@ -38,16 +38,15 @@ class Reader:
     @cached_property
     def classes(self) -> dict[str, type]:
         """All that are loaded, but those whose instances act when they are dropped. The newest of a name wins."""
-        found: dict[type, None] = {}
+        found: dict[int, type] = {}  # by id, since a metaclass may have a hash of its own
         waiting: deque[type] = deque([object])
         while waiting:
             subclasses: list[type] = type.__subclasses__(waiting.popleft())
-            new = [kind for kind in subclasses if kind not in found]
-            found |= dict.fromkeys(new)
+            new = [kind for kind in subclasses if id(kind) not in found]
+            found |= {id(kind): kind for kind in new}
             waiting += new
-        return {
-            kinds.name_of(kind): kind for kind in found if not any("__del__" in vars(base) for base in kind.__mro__)
-        }
+        quiet = (kind for kind in found.values() if not any("__del__" in vars(base) for base in kind.__mro__))
+        return {kinds.name_of(kind): kind for kind in quiet}
 
     def read_type(self, node: Node, original: Any = None) -> Any:
         if node["class"] not in self.classes:
