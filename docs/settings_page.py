@@ -8,6 +8,7 @@ from typing import Literal, get_args, get_origin
 from benchsuite.experiment import settings
 from benchsuite.experiment.algorithms import BUILT_IN
 from benchsuite.experiment.offline_settings import OfflineSettings
+from benchsuite.experiment.team_settings import TeamSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 MARK = "<!-- settings_page.py writes the rest -->\n"
@@ -18,11 +19,12 @@ TITLES = {
     settings.OnPolicySettings: "On-policy",
     settings.OffPolicySettings: "Off-policy",
     OfflineSettings: "Offline",
+    TeamSettings: "Many agents",
     settings.ActorCriticSettings: "Actor-critics",
 }
 NETWORKS = (
-    "These go under `actor` and `critic`, as in `actor.lr`. `dqn`, `r2d1` and `apex` have only a critic, and `es`\n"
-    "and `bc` only an actor. Only on-policy networks have `passes` and `mini_batches`."
+    "These go under `actor` and `critic`, as in `actor.lr`. `dqn`, `r2d1`, `apex` and `qmix` have only a critic,\n"
+    "and `es` and `bc` only an actor. Only on-policy networks have `passes` and `mini_batches`."
 )
 
 

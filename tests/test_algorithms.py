@@ -101,7 +101,7 @@ def arrays(state):
 
 
 def test_every_algorithm_is_covered():
-    assert {alg for alg, _ in CASES.values()} == set(BUILT_IN)
+    assert {alg for alg, _ in CASES.values()} == set(BUILT_IN) - {"ippo", "mappo", "qmix"}  # see test_teams.py
 
 
 @every_case

@@ -127,12 +127,17 @@ def test_every_algorithms_score_is_kept(shrunk, run_script):
     parts = ["classic", "locomotion", "reacher", "study"]
     kept, made = (load_results(*paths).runs for paths in ([f"{part}.csv" for part in parts], ["runs"]))
     assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051)
-    assert set(kept.alg) == set(BUILT_IN) - {"bc", "td3_bc", "iql"}  # which offline.py scores
+    assert set(kept.alg) == set(BUILT_IN) - {"bc", "td3_bc", "iql", "ippo", "mappo", "qmix"}  # see below
 
 
 @pytest.mark.scripts
 def test_the_offline_benchmark(shrunk, run_script):
     assert "td3_bc" in run_script("benchmarks/offline.py", "--num-runs", 1)
+
+
+@pytest.mark.scripts
+def test_the_teams_benchmark(shrunk, run_script):
+    assert "A random policy" in run_script("benchmarks/teams.py", "--num-runs", 1, "--episodes", 2)
 
 
 def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
@@ -171,6 +176,7 @@ def test_the_demo(run_script):
         pytest.param("scaling", ["--repeats", 1], "two runs", marks=pytest.mark.alone),
         ("overheads", [], "One look"),
         ("offline", [], "td3_bc"),
+        ("teams", [], "qmix"),
     ],
 )
 @pytest.mark.scripts
@@ -179,8 +185,8 @@ def test_a_speed_benchmark(name, arguments, words):
 
 
 def test_no_script_is_left_out():
-    helpers = {"study", "figures", "workloads", "sides", "rejax_side", "floors"}
-    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "speed"}
+    helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
+    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

@@ -83,7 +83,7 @@ def test_defaults_name_their_layers_and_can_be_skipped():
     assert plan(defaults=False)[0].variant.settings.total_steps == 1_000_000
 
 
-@pytest.mark.parametrize("alg", BUILT_IN)
+@pytest.mark.parametrize("alg", [alg for alg in BUILT_IN if alg not in ("ippo", "mappo", "qmix")])  # for one agent
 def test_every_layer_is_valid_and_manipulation_leaves_rewards_alone(alg):
     for env in ("CartPole-v1", "Pendulum-v1", "HopperBulletEnv-v0", "Hopper-v5", "ALE/Pong-v5"):
         assert get_defaults(alg, env)["total_steps"] > 0

@@ -38,6 +38,7 @@ class Algorithm(Stateful, ABC):
     Settings: ClassVar[type[AlgorithmSettings]]
     info_fields: Sequence[str] = ()
     """Keys of the env's `info` that become fields of the batch."""
+    policy_class = Policy
     batch: Table
     segment_epochs = 0
     """How many epochs' segments, beside `state_dict`, make up the algorithm's state."""
@@ -69,7 +70,9 @@ class Algorithm(Stateful, ABC):
         self._learners: list[Learner] = []
         self.ownership = Ownership(self, self._learners)
 
-        self.policy = Policy(self.blueprint(network, kind=kind, **architecture), self.compiler, settings.device)
+        self.policy = self.policy_class(
+            self.blueprint(network, kind=kind, **architecture), self.compiler, settings.device
+        )
         self.actor: Any = self.policy.actor
         self.ownership.keep("actor")
         self.memory = self.policy.new_memory(self.ranks.local_envs)

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchsuite.envs.naming import callable_name
 from benchsuite.errors import BadInput, suggest
-from benchsuite.experiment import offline_settings, settings  # noqa: F401 (it declares its algorithms)
+from benchsuite.experiment import offline_settings, settings, team_settings  # noqa: F401 (they declare algorithms)
 
 
 @dataclass(frozen=True, eq=False)

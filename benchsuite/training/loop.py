@@ -188,6 +188,8 @@ class Trainer:
         for episode in episodes if self.hooks.callbacks else ():
             self.hooks.call("on_episode_end", episode)
         infos = [episode.info for episode in episodes]
+        by_policy = list(map(algorithm.policy.returns_of, infos))
+        row |= episode_means(by_policy, sorted(set().union(*by_policy)), "train/")
         row |= episode_means(infos, settings.log_info, "info/")
         self.add_notes(doubts_about(infos, settings.log_info))
         for name, (total, count) in zip(settings.log_info, self.ranks.sum(envs.take_info_sums())):
