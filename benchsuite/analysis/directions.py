@@ -21,6 +21,8 @@ GAINS = re.compile(
 
 def is_cost(metric: str) -> bool:
     """Whether less is better. A name that leaves this open, such as an episode's length, is refused."""
+    if of_policy := re.match(r"((?:train|eval)/return|loss/actor|loss/critic)/", metric):  # whatever that is called
+        metric = of_policy[1]
     words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", metric)
     name = " ".join(word.lower() for word in words if word.lower() not in STATISTICS)
     if COSTS.fullmatch(name):

@@ -139,17 +139,17 @@ class TeamActor(Actor):
         assigned = architecture["policies"]
         self.names: list[str] = list(dict.fromkeys(assigned))
         self.groups = [[index for index, own in enumerate(assigned) if own == name] for name in self.names]
-        self.views: Any = nn.ModuleList(
-            LocalView([agents[index] for index in group], architecture["agent_ids"]) for group in self.groups
-        )
-        self.actors: Any = nn.ModuleList(ACTORS[architecture["kind"]](view.blueprint(blueprint)) for view in self.views)
+        views = [LocalView([agents[index] for index in group], architecture["agent_ids"]) for group in self.groups]
+        self.views: Any = nn.ModuleList(views)
+        actors = [ACTORS[architecture["kind"]](view.blueprint(blueprint)) for view in views]
+        self.actors: Any = nn.ModuleList(actors)
+        self._policy_of = [self.names.index(name) for name in assigned]
 
-        noise_sizes = [self.actors[self.names.index(name)].noise_size for name in assigned]
+        noise_sizes = [actors[policy].noise_size for policy in self._policy_of]
         self.noise_size = sum(noise_sizes)
         self.by_option = Split(noise_sizes, self.groups)
         self.by_action = Split([agent.actions.size for agent in agents], self.groups)
         self.by_agent = Split([1] * len(agents), self.groups)
-        self._policy_of = [self.names.index(name) for name in assigned]
 
     def outputs(self, policy: int, observations: Tensor) -> Tensor:
         """A row for each sample and agent of that policy."""

@@ -130,7 +130,7 @@ def play_back(
         endings = {"ending": [row["ending"] for row in rows]}
         origin = Origin(env.name, wrappers_in_trajectories(simulator.envs[0]), episode_seed(seed, 0))
         write(trajectories, recorder.columns | endings, origin, simulator.observations, simulator.actions)
-    return rows
+    return [row | policy.returns_of(row, "info/") for row in rows]
 
 
 def _as_in_training(env: EnvSource, layout: ObservationLayout) -> EnvSource:

@@ -75,8 +75,8 @@ class TeamEnv(gymnasium.Env[Any, Any]):
             if reward:
                 self.returns[index] = self.returns.get(index, 0.0) + reward
         has_acted = [index in acted for index in range(len(keys))]
-        info = self._means(infos) | dict(zip(AGENT_FIELDS, (rewards, has_acted, terminated, ended)))
-        info |= {"agent_returns": dict(self.returns), "agent_earnings": earned}
+        info: dict[str, Any] = self._means(infos) | dict(zip(AGENT_FIELDS, (rewards, has_acted, terminated, ended)))
+        info["agent_returns"], info["agent_earnings"] = self.returns.copy(), earned
         return self._row(shown, observations, infos), sum(rewards), not shown, bool(shown) and not self.acting, info
 
     def _listed(self) -> list[int]:

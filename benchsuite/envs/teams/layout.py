@@ -90,7 +90,7 @@ class TeamActions(ActionLayout):
     def __init__(self, layout: TeamLayout) -> None:
         lows, highs = zip(*(_bounds(agent.actions.space) for agent in layout.agents))
         has_floats = any(isinstance(agent.actions.space, spaces.Box) for agent in layout.agents)
-        dtype = np.float64 if has_floats else np.int64
+        dtype: Any = np.float64 if has_floats else np.int64
         low, high = (np.concatenate(bounds, axis=None).astype(dtype) for bounds in (lows, highs))
         super().__init__(spaces.Box(low, high, dtype=dtype))
         self._agents = layout.agents
