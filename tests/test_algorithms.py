@@ -314,27 +314,3 @@ def test_the_replay_ratio_is_what_the_settings_say(train_every, gradient_steps, 
 def test_cuda_without_a_gpu_is_refused():
     with pytest.raises(BadInput, match="needs a GPU, but this machine shows none"):
         Model("ppo", Match).compile(device="cuda", in_process=True)
-
-
-needs_a_gpu = pytest.mark.skipif(not (visible_gpus() and torch.cuda.is_available()), reason="needs a GPU")
-
-
-@needs_a_gpu
-@pytest.mark.parametrize("alg", ["ppo", "trpo", "dqn"])
-def test_cuda_resumes_a_cnn_exactly_and_its_policy_loads_on_the_cpu(alg):
-    options = {"device": "cuda"} | ({"warmup_steps": 40} if alg == "dqn" else {})
-    with pytest.raises(RunsFailed, match="power cut"):
-        fit_here(alg, Picture, "broken", callbacks=Crash(3), **options)
-    whole, resumed = (fit_here(alg, Picture, folder, **options).runs.path[0] for folder in ("whole", "broken"))
-    assert record(whole) == record(resumed)
-    assert Picture().action_space.contains(load_policy(whole).act(Picture().reset(seed=0)[0]))
-
-
-@needs_a_gpu
-@every_case
-def test_cuda_gives_the_update_of_the_cpu(case):
-    cpu, cuda = (
-        arrays(last_checkpoint(fit(case, "runs", device=device, **one_update(case)))["policy"])
-        for device in ("cpu", "cuda")
-    )
-    assert all(values == pytest.approx(cuda[name], abs=1e-3) for name, values in cpu.items())

@@ -175,6 +175,7 @@ def test_the_demo(run_script):
         ("sweep", ["--repeats", 1], "sb3"),
         pytest.param("scaling", ["--repeats", 1], "two runs", marks=pytest.mark.alone),
         ("overheads", [], "One look"),
+        ("gpu", ["--only", "seeds of sac on Pendulum-v1, packs of 2"], "steps/s"),
         ("offline", [], "td3_bc"),
         ("teams", [], "qmix"),
     ],
@@ -186,7 +187,7 @@ def test_a_speed_benchmark(name, arguments, words):
 
 def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
-    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "speed"}
+    speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "gpu", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

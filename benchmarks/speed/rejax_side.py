@@ -39,21 +39,24 @@ def make_rejax(work: Workload, steps: int):
     return algorithm
 
 
-def time_rejax(work: Workload) -> dict[str, float]:
+def time_rejax(work: Workload, seeds: int = 1) -> dict[str, float]:
+    """Several seeds go through `vmap`, and their speeds are summed."""
     import jax
 
     began = time.perf_counter()
     algorithm = make_rejax(work, work.epoch)
-    train = jax.jit(lambda state: algorithm.train(train_state=state)[0], donate_argnums=0)
-    state = jax.tree.map(jax.numpy.array, algorithm.init_state(jax.random.PRNGKey(0)))  # so that none is shared
+    batched = jax.vmap if seeds > 1 else lambda function: function
+    key = jax.random.split(jax.random.PRNGKey(0), seeds) if seeds > 1 else jax.random.PRNGKey(0)
+    train = jax.jit(batched(lambda state: algorithm.train(train_state=state)[0]), donate_argnums=0)
+    state = jax.tree.map(jax.numpy.array, batched(algorithm.init_state)(key))  # so that none is shared
     state = jax.block_until_ready(train(state))
     warm_up = time.perf_counter() - began
     state = jax.block_until_ready(train(state))  # it compiles again if the first call has changed a type
 
-    began, before = time.perf_counter(), int(state.global_step)
+    began, before = time.perf_counter(), int(state.global_step.sum())
     for _ in range(work.epochs):
         state = train(state)
-    steps = int(jax.block_until_ready(state).global_step) - before
+    steps = int(jax.block_until_ready(state).global_step.sum()) - before
     return {"speed": steps / (time.perf_counter() - began), "warm_up": warm_up}
 
 

@@ -26,6 +26,7 @@ ADVICE = (
 
 class _Run(threading.local):
     graphs: list[torch.cuda.CUDAGraph] | None = None
+    pool: Any = None  # their memory. Nothing in it outlasts a replay, so they can share it
 
 
 _run = _Run()
@@ -39,11 +40,18 @@ def repeatable() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if any(words in str(error) for words in NO_MEMORY):
-            raise OutOfGPUMemory(ADVICE) from error
-        if isinstance(error, torch.AcceleratorError):  # such errors stick, so all runs of the process meet them
-            raise GPUFault(str(error).partition("\n")[0]) from error
+        if fault := fault_of(error):
+            raise fault from error
         raise
+
+
+def fault_of(error: RuntimeError) -> GPUFault | None:
+    text = str(error)
+    if any(words in text for words in NO_MEMORY):
+        return OutOfGPUMemory(ADVICE)
+    if text.startswith("CUDA error"):  # most of these stick, so all runs of the process meet them
+        return GPUFault(f"{text.splitlines()[0]}. If it comes again, try traced=False, which uses no graphs.")
+    return None
 
 
 @contextmanager
@@ -77,6 +85,7 @@ def _own_graphs() -> Iterator[None]:
     """They end together, because freeing one frees the workspace of cuBLAS that the others on its stream use."""
     graphs: list[torch.cuda.CUDAGraph] = []
     _run.graphs = graphs
+    _run.pool = torch.cuda.graph_pool_handle()
     try:
         yield
     finally:
@@ -119,10 +128,9 @@ def captured(launch: Callable[[], None]) -> Callable[[], None]:
         raise RuntimeError("it is not a part of a run")
     with _never_waiting():  # a wait in the capture itself would leave CUDA unusable
         launch()
-    pool = graphs[0].pool() if graphs else None  # nothing in it outlasts a replay, so all can share one
     graph = torch.cuda.CUDAGraph()
     try:
-        with torch.cuda.graph(graph, pool, torch.cuda.current_stream(), capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, _run.pool, torch.cuda.current_stream(), capture_error_mode="thread_local"):
             launch()
     finally:
         graphs.append(graph)

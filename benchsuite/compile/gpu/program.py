@@ -75,9 +75,9 @@ def checked_graph(recording: Recording, eagerly: Callable[[], Tensor | None], de
 def _captured(recording: Recording, device: str) -> GraphProgram:
     try:
         return GraphProgram(recording, device)
-    except (torch.OutOfMemoryError, torch.AcceleratorError):  # a step that went eager for these would change its bits
-        raise
     except RuntimeError as error:
+        if cuda.fault_of(error):  # it may pass, and going eager for it would change the run's bits
+            raise
         raise Untraceable(f"CUDA can't capture it ({last_line(str(error))})") from None
 
 
