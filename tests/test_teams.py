@@ -13,6 +13,7 @@ from toys import Crash
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
 from benchsuite.algorithms import IPPO, MAPPO, QMIX
+from benchsuite.analysis.directions import is_cost
 from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.teams.policies import assign_policies
@@ -319,7 +320,18 @@ AGENTS = {"cat_0": TWO, "cat_1": TWO, "dog-1": TWO, "fish1": TWO, "fish2": THREE
     ],
 )
 def test_agents_are_mapped_to_policies(choice, expected):
-    assert assign_policies(choice, AGENTS) == expected.split()
+    assert assign_policies(IPPO.Settings(policies=choice).policies, AGENTS) == expected.split()
+
+
+def test_a_mapping_is_one_setting_of_a_grid_and_a_policys_return_can_be_the_score():
+    grid = {"policies": ["by_kind", {"red_*": "red", "blue": "loss"}]}
+    results = fit_here("ippo", Party, "runs", param_grid=grid, total_steps=64, traced=False, **ON)
+    assert "policies" in results.varying and len(results.varying) == 1
+    mapped = results.runs.path[results.runs.policies != "by_kind"].item()
+    assert "policies=blue=loss+red" in mapped
+    scores = results.rescore(metric="eval/return/red").runs.score
+    assert scores.tolist() == pytest.approx([float(record(mapped)[-1]["eval/return/red"])] * 2)
+    assert not is_cost("eval/return/loss")
 
 
 class Vanishing(Party):

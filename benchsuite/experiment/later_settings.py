@@ -30,8 +30,7 @@ def _later(names: frozenset[str], alg: str) -> dict[str, Any]:
         return len(defaults.keys() & names), -len(defaults)
 
     defaults = max(map(_defaults, candidates), key=closeness, default={})
-    present = names | {name.partition(".")[0] for name in names}  # such as `policies`, when it is a dict
-    return {name: value for name, value in defaults.items() if name not in present}
+    return {name: value for name, value in defaults.items() if name not in names}
 
 
 @cache

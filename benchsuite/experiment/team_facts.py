@@ -48,7 +48,7 @@ def _publishes_masks(env: TeamEnv) -> bool:
 
 def _has_state(env: TeamEnv) -> bool:
     env.reset(seed=0)
-    with suppress(NotImplementedError, AttributeError):
+    with suppress(Exception):  # most have none, and say so in many ways
         return env.env.state() is not None
     return False
 

@@ -12,9 +12,11 @@ ENV_STATE = "Training sees the env's `state()`, if it has a `state_space`. Other
 
 
 def _mapping(value: Any) -> Any:
-    """Agents' names count as text."""
-    if isinstance(value, dict) and all(isinstance(name, str) for name in value.values()):
-        return {str(agent): name for agent, name in value.items()}
+    """A dict becomes sorted entries of the form `agent=policy`, so that the analysis sees it as one value."""
+    if isinstance(value, dict) and all(isinstance(name, str) and "=" not in name for name in value.values()):
+        value = [f"{agent}={name}" for agent, name in value.items()]
+    if isinstance(value, list | tuple) and all(isinstance(entry, str) and "=" in entry for entry in value):
+        return tuple(sorted(value))
     if callable(value) or value in RULES:
         return value
     raise ValueError(f"Give one of {', '.join(RULES)}, a dict from agents to the names of policies, or a function")
@@ -22,7 +24,7 @@ def _mapping(value: Any) -> Any:
 
 class TeamSettings(AlgorithmSettings):
     policies: Annotated[
-        Literal["by_kind", "shared", "separate"] | dict[str, str] | Callable[[str], str], BeforeValidator(_mapping)
+        Literal["by_kind", "shared", "separate"] | tuple[str, ...] | Callable[[str], str], BeforeValidator(_mapping)
     ] = Field("by_kind", description="Which agents [share a policy](agents.md#policies): a dict, a function or a rule.")
     agent_ids: bool = Field(True, description="A shared policy also sees which of its agents it acts for.")
 

@@ -264,7 +264,7 @@ class Variant:
             values["dataset"] = name_of(self.dataset.setting)
         pairs = [
             f"{key}={short(values[key])}"
-            for key in ("wrappers" if key.startswith("wrappers.") else key for key in self.label_keys)
+            for key in dict.fromkeys(map(_whole_setting, self.label_keys))
             if key in values and key not in self.settings.LOGGING
         ]
         return folder_name(",".join([self.name, *pairs] if self.name else pairs) or "default")
@@ -340,6 +340,11 @@ class Variant:
             "settings": self.recorded,
             **{name: value for name, value in optional.items() if value},
         }
+
+
+def _whole_setting(key: str) -> str:
+    """These may be given as dicts, but are kept as one value."""
+    return key.partition(".")[0] if key.startswith(("wrappers.", "policies.")) else key
 
 
 def _as_tree(value: Any) -> Any:

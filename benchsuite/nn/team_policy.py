@@ -56,7 +56,7 @@ class TeamNormalizer(ObservationNormalizer):
         return {"parts": [part.state_dict() for part in self._parts]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for part, saved in zip(self._parts, state["parts"], strict=True):
+        for part, saved in zip(self._parts, state["parts"]):  # under init_from, only one side may have a state
             part.load_state_dict(saved)
         self._set_rule()
 

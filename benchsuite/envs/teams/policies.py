@@ -1,14 +1,14 @@
 """Which agents share a policy."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
 from benchsuite.envs.teams.layout import AgentSpaces
 from benchsuite.errors import BadInput
 
-Choice = str | Mapping[str, str] | Callable[[str], Any]
+Choice = str | tuple[str, ...] | Callable[[str], Any]
 
 
 def assign_policies(choice: Choice, agents: AgentSpaces) -> list[str]:
@@ -42,15 +42,16 @@ def _by_kind(agents: AgentSpaces) -> list[str]:
     return [name if kind in mixed else kind for name, kind in kinds.items()]
 
 
-def _by_patterns(patterns: Mapping[str, str], names: list[str]) -> list[str]:
-    """Their order must not count, since it is no part of a run's identity."""
-    for pattern in patterns:
+def _by_patterns(entries: tuple[str, ...], names: list[str]) -> list[str]:
+    """Each entry is `pattern=policy`. Their order must not count, since it is no part of a run's identity."""
+    pairs = [entry.rsplit("=", 1) for entry in entries]
+    for pattern, _ in pairs:
         if not any(name == pattern or fnmatchcase(name, pattern) for name in names):
             raise BadInput(f"policies has {pattern!r}, which matches none of the agents {', '.join(names)}.")
     policies = []
     for name in names:
-        matched = {policy for pattern, policy in patterns.items() if fnmatchcase(name, pattern)}
-        found = [patterns[name]] if name in patterns else sorted(matched)
+        exact = {policy for pattern, policy in pairs if name == pattern}
+        found = sorted(exact or {policy for pattern, policy in pairs if fnmatchcase(name, pattern)})
         if len(found) != 1:
             raise BadInput(f"policies must give {name} one policy, but gives it {' and '.join(found) or 'none'}.")
         policies += found
