@@ -222,6 +222,20 @@ def test_trajectories_know_their_wrappers_and_masks():
         compiled(env=Doors, env_kwargs={}, dataset=path)
 
 
+class Bonus(gymnasium.Wrapper):
+    pass
+
+
+def test_what_cannot_be_checked_is_flagged():
+    path, _ = recorded("d.npz", Match, wrappers=[Bonus])
+    with pytest.warns(UserWarning, match="what Bonus does to rewards"):
+        compiled("dqn", env_kwargs={}, dataset=path, wrappers=[Bonus])
+    with pytest.warns(UserWarning, match="does not say how it was recorded"):
+        compiled(dataset=counting("plain.npz", [(3, "cut")]), wrappers=[{"DelayObservation": {"delay": 1}}])
+    with pytest.warns(UserWarning, match="long.npz has observations outside Box"):
+        compiled(dataset=["plain.npz", counting("long.npz", [(30, "cut")])])
+
+
 def test_a_run_is_not_scored_on_the_episodes_that_it_learned_from():
     starts = []
 

@@ -14,15 +14,29 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import torch
 
 from benchsuite import Callback, Model
 
-ENV, OBSERVATIONS, ACTIONS, EPISODE = "HopperBulletEnv-v0", 15, 3, 1000
+OBSERVATIONS, ACTIONS, EPISODE = 17, 6, 1000
 PEERS = {"bc": "BCConfig", "td3_bc": "TD3PlusBCConfig", "iql": "IQLConfig"}
 BATCH = 256
 EPOCHS = 4  # of which the first is warm-up
+
+
+class Still(gymnasium.Env):
+    """It has HalfCheetah's spaces. Offline, an env only scores the result."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (OBSERVATIONS,))
+    action_space = gymnasium.spaces.Box(-1, 1, (ACTIONS,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(OBSERVATIONS, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(OBSERVATIONS, np.float32), 0.0, True, False, {}
 
 
 def random_steps(count: int) -> dict[str, np.ndarray]:
@@ -51,8 +65,8 @@ def time_benchsuite(alg: str, width: int, steps: int, dataset: Path) -> float:
     networks = {name: {"hidden_sizes": [width] * 2} for name in ("actor", "critic")}
     budget = {"total_steps": (EPOCHS + 1) * steps, "steps_per_epoch": steps, "eval_every": 0, "eval_episodes": 1}
     Stopwatch.times.clear()
-    model = Model(alg, ENV, dataset.parent / "runs")
-    options = {"batch_size": BATCH, "num_envs": 1, "max_episode_steps": 1, **networks, **budget}
+    model = Model(alg, Still, dataset.parent / "runs")
+    options = {"batch_size": BATCH, **networks, **budget}
     model.compile(in_process=True, callbacks=Stopwatch(), dataset=dataset, **options).fit(quiet=True)
     return steps / np.median(np.diff(Stopwatch.times[:-1]))  # the last epoch includes an evaluation
 

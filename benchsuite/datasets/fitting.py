@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise, starmap
 from typing import Any
 
 import gymnasium
@@ -15,10 +16,11 @@ from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource
 from benchsuite.envs.statistics import moments_of
-from benchsuite.envs.wrappers import LEARNING_AIDS, Env, layers, meter_of
+from benchsuite.envs.wrappers import LEARNING_AIDS, Env, layers, may_change_rewards, meter_of
 from benchsuite.errors import BadInput
 
 REPLAYED_STEPS = 20  # few, since physics can drift apart between machines
+SAMPLED_STEPS = 1000
 TOLERANCE = 1e-3
 
 
@@ -33,19 +35,24 @@ def fitting_dataset(source: DatasetSource, env: EnvSource, settings: Any) -> tup
             )
         dataset = open_dataset(source, simulator.observations, simulator.actions)
         doubts = []
-        for path, (first, origin) in zip(source.paths, dataset.origins.items()):
+        parts = starmap(range, pairwise([*dataset.origins, len(dataset)]))
+        for path, steps, origin in zip(source.paths, parts, dataset.origins.values()):
             for problem in _differences_in_wrappers(origin, made, settings.uses_rewards):
                 raise BadInput(f"The dataset {path} can't be used: {problem}.")
-            if doubt := _doubt(dataset, first, origin, simulator, settings.uses_rewards):
+            if doubt := next(_doubts(dataset, steps, origin, simulator, settings.uses_rewards), None):
                 doubts.append(f"The dataset {path.name} {doubt}.")
         return dataset, doubts
 
 
 def wrappers_in_trajectories(env: Env) -> list[str]:
-    """Those whose effects playback records. It records the task's rewards, from beneath the meter."""
-    wrappers, meter = layers(env)[:-1], meter_of(env)
-    above = wrappers[: wrappers.index(meter)] if meter else []
-    return [type(layer).__name__ for layer in wrappers if not (layer in above and _changes(type(layer)) == "rewards")]
+    """Those whose whole effect playback records. It records the task's rewards, from beneath the meter."""
+    unseen = [layer for layer in _above_meter(env) if _changes(type(layer)) == "rewards" or may_change_rewards(layer)]
+    return [type(layer).__name__ for layer in layers(env)[:-1] if layer not in unseen]
+
+
+def _above_meter(env: Env) -> list[Any]:
+    meter = meter_of(env)
+    return layers(env)[: layers(env).index(meter)] if meter else []
 
 
 def _changes(kind: Any) -> str | None:
@@ -80,18 +87,27 @@ def _differences_in_wrappers(origin: Origin, env: Env, uses_rewards: bool) -> It
             yield f"its {what} were recorded through {name}, which this env lacks"
 
 
-def _doubt(dataset: Dataset, first: int, origin: Origin, simulator: Simulator, uses_rewards: bool) -> str | None:
+def _doubts(dataset: Dataset, steps: range, origin: Origin, simulator: Simulator, uses_rewards: bool) -> Iterator[str]:
+    """About these steps, which came from one path. The weightiest is first."""
+    env, layout = simulator.envs[0], simulator.observations
     if origin.seed is not None:
-        differing = _first_difference(dataset, first, origin.seed, simulator, uses_rewards)
-        made_on = f" It was recorded on {origin.env}." if origin.env else ""
-        return differing and (
-            f"may be of another task: from the same seed and actions, this env gives other {differing}.{made_on} "
-            "Unless the env is not repeatable, look for other env_kwargs, wrappers or versions"
-        )
-    wrappers = _changing_wrappers(simulator.envs[0], uses_rewards)
-    if wrappers and origin.wrappers is None:
-        return f"does not say how it was recorded. It is taken to show what {wrappers[0].__name__} does already"
-    return None
+        if differing := _first_difference(dataset, steps.start, origin.seed, simulator, uses_rewards):
+            made_on = f" It was recorded on {origin.env}." if origin.env else ""
+            yield (
+                f"may be of another task: from the same seed and actions, this env gives other {differing}.{made_on} "
+                "Unless the env is not repeatable, look for other env_kwargs, wrappers or versions"
+            )
+    elif origin.wrappers is None:
+        bounds: Any = gymnasium.spaces.flatten_space(layout.space)
+        rows = dataset.rows[steps.start : steps.stop : len(steps) // SAMPLED_STEPS + 1]
+        sample = dataset.frames[rows, : layout.own_size]
+        if (sample < bounds.low - TOLERANCE).any() or (sample > bounds.high + TOLERANCE).any():
+            yield f"has observations outside {layout.space}, so it may be of another env, or normalised"
+        for kind in _changing_wrappers(env, uses_rewards):
+            yield f"does not say how it was recorded. It is taken to show what {kind.__name__} does already"
+    for layer in _above_meter(env) if uses_rewards else ():
+        if may_change_rewards(layer) and type(layer).__name__ not in (origin.wrappers or ()):
+            yield f"may leave out what {type(layer).__name__} does to rewards, if it does anything"
 
 
 def _first_difference(dataset: Dataset, first: int, seed: int, simulator: Simulator, uses_rewards: bool) -> str | None:

@@ -46,7 +46,7 @@ def read(folder: Path, layout: ObservationLayout, actions: ActionLayout) -> Reco
         raise BadInput("action_masks is on, and masks are read only from files of `benchsuite eval --trajectories`")
     try:
         dataset = minari.MinariDataset(folder / "data")
-        first = next(iter(dataset.storage.get_episode_metadata(dataset.episode_indices[:1])), {})
+        first: dict[str, Any] = next(iter(dataset.storage.get_episode_metadata(dataset.episode_indices[:1])), {})
     except Exception as error:  # each storage format has errors of its own
         raise _unreadable(error) from None
     check_spaces(dataset.observation_space, dataset.action_space, layout, actions.space)

@@ -120,7 +120,7 @@ def insert_meter(env: Env) -> None:
     for layer in layers(env)[:-1]:
         if is_a(layer, LEARNING_AIDS) or (may_change and is_a(layer, RECORDERS)):
             place = layer
-        may_change = may_change or _changes_rewards(layer) or _may_change_rewards(layer)
+        may_change = may_change or _changes_rewards(layer) or may_change_rewards(layer)
     if place is not None and meter_of(env) is None:
         place.env = RewardMeter(place.env)
 
@@ -133,7 +133,7 @@ def _changes_rewards(layer: Any) -> bool:
     return isinstance(layer, gymnasium.RewardWrapper) or is_a(layer, LEARNING_AIDS)
 
 
-def _may_change_rewards(layer: Any) -> bool:
+def may_change_rewards(layer: Any) -> bool:
     is_one_sided = isinstance(layer, gymnasium.ObservationWrapper | gymnasium.ActionWrapper)
     return not (is_stock(layer) or is_one_sided or is_a(layer, LEARNING_AIDS | RECORDERS))
 
@@ -155,7 +155,7 @@ def doubts_about_scores(env: Env) -> list[str]:
             name = type(layer).__name__
             doubts.append(f"Returns are those of one life, since {name} ends episodes there, in evaluation too.")
     above = layers(env)[: layers(env).index(meter)] if meter else []
-    if own := [layer for layer in above if _may_change_rewards(layer)]:
+    if own := [layer for layer in above if may_change_rewards(layer)]:
         doubts.append(
             f"Returns are measured beneath {type(above[-1]).__name__}, so they leave out what "
             f"{type(own[-1]).__name__} does to rewards. If that is part of the task, make it the inner of the two."
