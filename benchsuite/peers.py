@@ -1,6 +1,5 @@
 """Stable-Baselines3's and SBX's algorithms, to train beside ours: `Model(["ppo", peers.sb3("ppo")], env)`."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field, model_validator
 
+from benchsuite.annotations import signature
 from benchsuite.envs.wrappers import TaskReturns
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.budget import OFF_POLICY_EPOCH, ON_POLICY_EPOCH, most_steps, whole_epochs
@@ -122,7 +122,7 @@ class Peer:
             arguments["n_steps"] = round_up(settings.steps_per_epoch, settings.num_envs) // settings.num_envs
         arguments.update(settings.arguments.items())
 
-        accepted = inspect.signature(algorithm).parameters.keys() - {"env", "seed", "device"}
+        accepted = signature(algorithm).parameters.keys() - {"env", "seed", "device"}
         if unknown := arguments.keys() - accepted:
             raise BadInput(f"{self.__name__} takes no arguments.{min(unknown)}. {suggest(min(unknown), accepted)}")
         return algorithm(env=envs, seed=seed, device=settings.device, **arguments)

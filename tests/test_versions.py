@@ -24,6 +24,12 @@ ANNOTATED = """
     from benchsuite import Model
     from benchsuite.algorithms import PPO
 
+    if typing.TYPE_CHECKING:
+        from torch import Tensor
+
+    def make(size: UNKNOWN = None) -> UNKNOWN:
+        return gymnasium.make("CartPole-v1")
+
     class Mode(enum.Enum):
         EASY: int = 1
 
@@ -36,6 +42,7 @@ ANNOTATED = """
     @dataclasses.dataclass(frozen=True)
     class Options:
         scale: float = 2.0
+        weights: UNKNOWN = None
 
     class Shaping(pydantic.BaseModel):
         bonus: LATER = None
@@ -44,7 +51,7 @@ ANNOTATED = """
         options: Options = Options()
         count: int
 
-        def step(self, action: int) -> tuple:
+        def step(self, action: UNKNOWN) -> tuple:
             observation, reward, *rest = self.env.step(action)
             scale = self.options.scale * Pair().first * Mode.EASY.value * Table(size=1)["size"]
             return observation, reward * scale, *rest
@@ -59,14 +66,15 @@ ANNOTATED = """
     Later = float | None
     Shaping.model_rebuild()
     Mine.Settings.model_rebuild()
-    model = Model(Mine, "CartPole-v1").compile(1, 1, wrappers=[Typed], total_steps=64, steps_per_epoch=64, num_envs=2)
+    model = Model(Mine, make).compile(1, 1, wrappers=[Typed], total_steps=64, steps_per_epoch=64, num_envs=2)
     print(model.fit(quiet=True).runs.path[0])
 """
 
 
 def test_annotated_classes_reach_a_worker_as_they_were_compiled(tmp_path):
-    later = "Later" if sys.version_info >= (3, 14) else "'Later'"
-    run = python(script(tmp_path, ANNOTATED.replace("LATER", later))).stdout.strip()
+    quoted = str if sys.version_info >= (3, 14) else repr
+    text = ANNOTATED.replace("LATER", quoted("Later")).replace("UNKNOWN", quoted("Tensor"))
+    run = python(script(tmp_path, text)).stdout.strip()
     settings = json.loads((tmp_path / run / "config.json").read_text())["settings"]
     assert (settings["normalize_advantages"], settings["weight"]) == (False, 0.5)
 

@@ -1,6 +1,5 @@
 """Scripts that define `create_tasks`."""
 
-import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from benchsuite.annotations import signature
 from benchsuite.engines.local import make_scheduler
 from benchsuite.envs.installed import SCRIPT_MODULE
 from benchsuite.errors import BadInput
@@ -56,7 +56,7 @@ def _call(create_tasks: Any, script: Path, given: dict[str, Any]) -> list[Task]:
         raise BadInput(
             f"{script} defines no create_tasks function. It should return a list of tasks, such as model.tasks."
         )
-    parameters = inspect.signature(create_tasks).parameters
+    parameters = signature(create_tasks).parameters
     takes_all = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
     if unused := [name for name in given if name not in parameters and name != "number_of_cores" and not takes_all]:
         raise BadInput(

@@ -1,6 +1,5 @@
 """Envs written for the old `gym` package."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import gymnasium
 
+from benchsuite.annotations import signature
 from benchsuite.envs.spaces import build_space, describe_space
 
 
@@ -25,7 +25,7 @@ class LegacyEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         if seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
-        parameters = inspect.signature(self.env.reset).parameters
+        parameters = signature(self.env.reset).parameters
         result = (
             self.env.reset(seed=seed)
             if "seed" in parameters or ("kwargs" in parameters and not hasattr(self.env, "seed"))

@@ -1,10 +1,10 @@
 """What to call a user's class or function in folders, files and tables."""
 
-import inspect
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from benchsuite.annotations import signature
 from benchsuite.envs.installed import portable, project_root
 from benchsuite.runs.secrets import redacted
 
@@ -25,6 +25,6 @@ def named_arguments(call: "partial[Any]") -> list[tuple[str, Any]]:
     names = []
     if call.args:
         with suppress(TypeError, ValueError):  # functions in C may have no signature
-            names = list(inspect.signature(call.func).parameters)
+            names = list(signature(call.func).parameters)
     names += [""] * len(call.args)
     return [*zip(names, call.args), *call.keywords.items()]

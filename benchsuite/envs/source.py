@@ -10,11 +10,11 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from benchsuite import pickling
 from benchsuite.envs import HAS_BULLET
 from benchsuite.envs.atari import is_preprocessed, make_atari
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed
@@ -187,7 +187,7 @@ def export_registry() -> dict[str, bytes]:
     for name, spec in gymnasium.registry.items():
         in_script = isinstance(spec.entry_point, str) and spec.entry_point.startswith(("__main__:", SCRIPT_MODULE))
         with suppress(Exception):  # an unrelated id that can't be sent must not stop this run
-            specs[name] = cloudpickle.dumps(loaded_spec(spec) if in_script else spec)
+            specs[name] = pickling.dumps(loaded_spec(spec) if in_script else spec)
     return specs
 
 

@@ -6,8 +6,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-import cloudpickle
-
+from benchsuite import pickling
 from benchsuite.envs.installed import is_installed
 from benchsuite.experiment.fingerprint import SCRIPTS, Reach
 from benchsuite.experiment.objects import is_output
@@ -23,7 +22,7 @@ class ScriptGlobals(dict[str, Any]):
         return dict, ({name: value for name, value in self.items() if _can_travel(value)},)
 
 
-class _TrialPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _TrialPickler(pickling.Pickler):
     def persistent_id(self, value: Any) -> None:
         if is_output(value) or (isinstance(value, types.ModuleType) and _may_start_experiment(value.__name__)):
             raise TypeError

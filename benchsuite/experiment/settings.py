@@ -3,12 +3,12 @@
 A value at its class default is left out of a run's identity, so these defaults never change. Tuned values live in YAML.
 """
 
-import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from benchsuite.annotations import signature
 from benchsuite.envs.wrapping import as_wrappers
 
 
@@ -64,7 +64,7 @@ def _check_call(module: Callable[..., Any] | None, kwargs: dict[str, Any], group
             raise ValueError(f"{group}kwargs are for {group}module, which is not set")
         return
     try:
-        inspect.signature(module).bind(*arguments, **kwargs)
+        signature(module).bind(*arguments, **kwargs)
     except TypeError as error:
         call = f"module({', '.join(arguments)}, **{group}kwargs)"
         raise ValueError(f"{group}module is made as {call}, which fails: {error}") from None

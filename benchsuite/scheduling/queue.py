@@ -9,8 +9,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-import cloudpickle
-
+from benchsuite import pickling
 from benchsuite.scheduling import worker
 from benchsuite.scheduling.task import Outcome, Task, TryLater
 
@@ -98,7 +97,7 @@ class Queue:
         if self.settled_by_look(index):
             return None
         task = self.tasks[index]
-        pickled = worker.attempt(lambda: cloudpickle.dumps((task.target_function, dict(task.kwargs))))
+        pickled = worker.attempt(lambda: pickling.dumps((task.target_function, dict(task.kwargs))))
         if pickled.kind != "done":
             self.conclude(index, "failed", f"The task can't be sent to a worker.\n{pickled.detail}")
             return None

@@ -16,8 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import cloudpickle
-
+from benchsuite import pickling
 from benchsuite.engines.ray.jobs import Job
 from benchsuite.errors import BadInput
 from benchsuite.runs.files import read_json
@@ -100,7 +99,7 @@ def _driver(
         )
     try:
         parent = os.getpid() if attached else None
-        order = Order(cluster, job, cloudpickle.dumps(runs), sys.path, sys.argv, dict(os.environ), quiet, parent)
+        order = Order(cluster, job, pickling.dumps(runs), sys.path, sys.argv, dict(os.environ), quiet, parent)
         assert driver.stdin is not None
         with suppress(BrokenPipeError), driver.stdin:  # its log says why
             pickle.dump(order, driver.stdin)

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
+from benchsuite import pickling
 from benchsuite.errors import BadInput
 from benchsuite.runs.files import write_whole
 from benchsuite.runs.secrets import SHORTEST
@@ -22,7 +21,7 @@ VARIABLE = "BENCHSUITE_SECRETS"
 
 def write_tasks(payload: Path, tasks: list[RunTask]) -> dict[str, str]:
     """Returns the secrets, by the marks that stand for them in the file."""
-    content, cut = cloudpickle.dumps(tasks), {}
+    content, cut = pickling.dumps(tasks), {}
     secrets = {secret for variant in {task.variant for task in tasks} for secret in variant.secrets}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= SHORTEST and _encoded(secret) in content:

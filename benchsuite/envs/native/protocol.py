@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
+from benchsuite.annotations import signature
 from benchsuite.envs.native.contents import examine_contents
 from benchsuite.envs.wrappers import all_layers, is_a
 from benchsuite.errors import BadInput
@@ -20,7 +21,7 @@ def is_vector(env: Any) -> bool:
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     with suppress(TypeError, ValueError):  # functions in C may have no signature
-        return inspect.signature(function).parameters
+        return signature(function).parameters
     return {}
 
 
