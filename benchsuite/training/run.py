@@ -177,7 +177,7 @@ def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int, 
     ignored = [run.path, start] if variant.start_digest else [run.path]
     if variant.dataset:  # likewise
         del settings["dataset"]
-        ignored += variant.dataset.paths
+        ignored += list(variant.dataset.paths)
     ignored += [precedent.run.path for precedent in found]
     return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
 
