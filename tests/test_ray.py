@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from copy import copy
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from support import python, record, script, status, two_cores
 
 from benchsuite import BadInput, Model, Ray, load_results
 from benchsuite.cli import main
+from benchsuite.engines.ray import workspace
 from benchsuite.runs.progress import read_rows
 
 pytestmark = pytest.mark.alone
@@ -177,6 +179,46 @@ def test_a_search_through_the_client_server_pauses_and_resumes_runs(daemons):
     inside(daemons, script(".", SEARCH), CLIENT_ADDRESS)
     attempts = {(status(path)["status"], status(path)["attempts"]) for path in load_results("runs").runs.path}
     assert attempts == {("stopped", 1), ("done", 2)}
+
+
+def test_a_projects_copy_has_its_files_and_links_but_no_environment_runs_or_keys(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    for name in ("levels/a.txt", "levels/.hidden", "venv/pyvenv.cfg", ".ssh/key", "levels/.git/HEAD", "runs/old"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(name)
+    (home / "first").symlink_to(home / "levels/a.txt")
+    (home / "data").symlink_to(tmp_path / "elsewhere")
+    monkeypatch.setenv("HOME", str(home))
+    project = workspace.Workspace(home, [], [home, home / "levels"], [], {})
+
+    workspace.unpack(project.pack(shared=[home / "runs"]), tmp_path / "node")
+    there = workspace.moved(home, tmp_path / "node", project.folders)
+    assert sorted(os.listdir(there)) == ["data", "first", "levels", "runs"]
+    assert (
+        sorted(os.listdir(there / "levels")) == [".hidden", "a.txt"] and (there / "first").read_text() == "levels/a.txt"
+    )
+    links = [(there / name).readlink() for name in ("first", "data", "runs")]
+    assert links == [there / "levels/a.txt", tmp_path / "elsewhere", home / "runs"]
+
+    monkeypatch.setattr(workspace, "LARGEST_COPY", 20)
+    with pytest.raises(BadInput, match="too large to send"):
+        project.pack(shared=[home / "runs"])
+
+
+def test_a_run_that_read_another_file_than_the_submitting_machine_has_is_flagged():
+    def train(run):
+        run.log(level=int(Path("level.txt").read_text()))
+
+    Path("level.txt").write_text("1")
+    model = Model(train, "CartPole-v1").compile(in_process=True)
+    model.fit(quiet=True)
+    (task,) = model.tasks
+    workspace.flag_other_inputs(task)
+    assert not status(task.run.path).get("notes")
+    Path("level.txt").write_text("2")
+    task.present = copy(task.present)
+    workspace.flag_other_inputs(task)
+    assert "another version of level.txt" in status(task.run.path)["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """200 short runs of one function on a two-node Ray cluster: benchsuite beside Ray Tune. Exits with 1 above the target.
 
-The cluster is the tests' own, in a network namespace, so this needs root and `pip install "ray[tune]"`. Each side starts
-in a new interpreter, and writes its usual logs. A run's overhead is the time for which it takes up a CPU of the cluster,
-starts and ends included, less the function's own. With its defaults Tune starts a process per trial, and 200 of those
-take minutes, so it gets 20 unless `--all` is given. Its start is then taken off, in its favour.
+The cluster is the tests' own, in a network namespace, so this needs root and `pip install "ray[tune]"`. Each side
+starts in a new interpreter, and writes its usual logs. A run's overhead is the time for which it takes up a CPU of the
+cluster, the sweep's start included, less the function's own.
+
+With its defaults Tune starts a process per trial, as benchsuite does. 200 of those take minutes, so it gets 12 unless
+`--all` is given, and the start of its sweep is then left out.
 """
 
 import subprocess
@@ -16,7 +18,9 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 from ray_cluster import ADDRESS, RayCluster
 
-RUNS, CPUS, TARGET = 200, 2, 0.5
+IS_SMOKE = "--smoke" in sys.argv
+RUNS, FEW_RUNS = (2, 2) if IS_SMOKE else (200, 12)
+CPUS, TARGET = 2, 0.5
 FUNCTION = """
 import sys, time
 import gymnasium
@@ -92,7 +96,7 @@ def main() -> None:
             "benchsuite": (RUNS, timed(cluster, BENCHSUITE, RUNS)[0]),
             "Tune, reuse_actors=True": (RUNS, timed(cluster, TUNE.format(reuse=True), RUNS)[0]),
         }
-        runs = RUNS if "--all" in sys.argv else RUNS // 10
+        runs = RUNS if "--all" in sys.argv else FEW_RUNS
         seconds, without_start = timed(cluster, TUNE.format(reuse=False), runs)
         sides["Tune"] = runs, seconds if runs == RUNS else float(without_start)
 
@@ -102,7 +106,7 @@ def main() -> None:
     for name, (runs, seconds) in sides.items():
         share = overheads["benchsuite"] / overheads[name]
         print(f"| {name} | {runs} | {seconds:.1f} | {overheads[name] * 1000:,.0f} | {share:.2f} |")
-    sys.exit(overheads["benchsuite"] > TARGET * overheads["Tune"])
+    sys.exit(not IS_SMOKE and overheads["benchsuite"] > TARGET * overheads["Tune"])
 
 
 if __name__ == "__main__":

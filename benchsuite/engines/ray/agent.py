@@ -19,9 +19,22 @@ LONGEST_CALL = 0.2  # seconds, for which a run that Ray has just placed may have
 
 
 class Start(NamedTuple):
-    task: Task  # its id is its index in the driver's queue, and its call is in the payload
+    task: Task
     payload: bytes
     gpu: str | None
+
+    @classmethod
+    def of(cls, task: Task, index: int, payload: bytes, gpu: str | None) -> "Start":
+        """An agent loads none of the user's code. It knows a task by its index, and leaves the payload to a worker."""
+        bare = Task(
+            index,
+            task.target_function,
+            ranks=task.ranks,
+            time_limit=task.time_limit,
+            stall_limit=task.stall_limit,
+            output=task.output,
+        )
+        return cls(bare, payload, gpu)
 
 
 class News(NamedTuple):

@@ -1,12 +1,8 @@
 """Run the scheduler's queue in the slots that Ray gives, and put back the runs of a node that is lost."""
 
-import copy
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 import ray
@@ -16,7 +12,7 @@ from benchsuite.engines.display import Display
 from benchsuite.engines.ray.agent import Start
 from benchsuite.engines.ray.nodes import Node, Nodes
 from benchsuite.engines.ray.slots import Size, Slot
-from benchsuite.runs.claims import Claimed
+from benchsuite.engines.ray.workspace import flag_other_inputs
 from benchsuite.scheduling import Outcome, Task
 from benchsuite.scheduling.queue import Queue
 from benchsuite.scheduling.scheduler import TICK
@@ -89,9 +85,7 @@ class Dispatcher:
         self.spare.remove(slot)
         self.running[index] = slot
         node.free -= task.ranks
-        # An agent loads none of the user's code, so it gets the task's limits without its call.
-        bare = Task(**{item.name: getattr(task, item.name) for item in fields(Task)})
-        node.starts.append(Start(replace(bare, id=index, kwargs={}), payload, slot.gpu))
+        node.starts.append(Start.of(task, index, payload, slot.gpu))
         self.display.started(task, ())
 
     def call_agents(self, is_stopping: bool) -> None:
@@ -169,7 +163,7 @@ class Dispatcher:
             self.spare.append(self.running.pop(index))
             node.free += self.tasks[index].ranks
             if ending.kind == "done":
-                _flag_other_inputs(self.tasks[index])
+                flag_other_inputs(self.tasks[index])
             self.queue.conclude_worker(index, ending, is_stopping)
 
     def lose(self, node: Node, error: RayError, is_stopping: bool) -> None:
@@ -189,15 +183,3 @@ class Dispatcher:
                 self.queue.line_up(index, turn=index)
                 self.display.requeued(self.tasks[index], f"The Ray node {node.name} was lost.")
                 self.display.waiting.add(self.tasks[index])  # for the lost node's claim to run out, not for a sweep
-
-
-def _flag_other_inputs(task: RunTask) -> None:
-    """A file outside the project may differ between machines."""
-    with suppress(Claimed, OSError):
-        os.listdir(task.run.path)  # NFS then shows what the node wrote
-        status = task.run.recorded_status()
-        if task.variant.first_change(status, task.present):
-            change = task.variant.first_change(status, copy.copy(task.present))  # a copy looks afresh
-            if change:
-                with task.run.claim():
-                    task.run.add_note(f"It read another version of {change} than the submitting machine has.")

@@ -12,6 +12,7 @@ from benchsuite.engines.estimate import describe_cost
 from benchsuite.engines.ray import jobs as job_folders
 from benchsuite.engines.ray.launching import run_attached, start_detached
 from benchsuite.errors import BadInput
+from benchsuite.extras import needs_extra
 from benchsuite.scheduling import Task
 from benchsuite.worklist import announce, describe_plan, unfinished
 from benchsuite.worklist.words import count
@@ -65,7 +66,7 @@ class Ray(Cluster):
         """It only queues the runs. `wait` and `detach` each start a job for them."""
         self.check(tasks)
         if not find_spec("ray"):
-            raise BadInput('Ray needs the ray extra: pip install ".[ray]" in the benchsuite checkout.')
+            raise BadInput(f"Ray needs {needs_extra('ray')}")
         try:  # Ray itself would try for many minutes
             socket.create_connection(self.host_and_port, CONNECTION_SECONDS).close()
         except (OSError, UnicodeError) as error:

@@ -5,12 +5,15 @@ import pickle
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import copy as shallow_copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from benchsuite.envs.installed import is_users_file
 from benchsuite.errors import BadInput
+from benchsuite.runs.claims import Claimed
 from benchsuite.worklist import RunTask
 
 # These describe a machine, so each node keeps its own. All others are the user's, as a run's identity assumes.
@@ -86,18 +89,21 @@ def _has_users_modules(entry: Path) -> bool:
 def _walk(path: Path, shared: list[Path], is_top: bool = False) -> Iterator[tuple[Path, Path | None]]:
     """Each file and folder, with the target of the link that is to stand for it, if any."""
     if path.is_symlink() and not is_top:
-        target = path.readlink()
-        yield path, target
+        yield path, path.readlink()
     elif path in shared or (path.is_mount() and path.is_dir() and not is_top):
         yield path, path
-    elif not os.access(path, os.R_OK) or path.name in NOT_COPIED:
-        return
     elif path.is_file():
         yield path, None
-    elif path.is_dir() and (is_top or not any((path / mark).exists() for mark in TOOL_MARKS)):
+    elif path.is_dir():
         yield path, None
-        for inner in path.iterdir():
+        for inner in filter(_is_of_project, path.iterdir()):
             yield from _walk(inner, shared)
+
+
+def _is_of_project(path: Path) -> bool:
+    is_personal = path.name.startswith(".") and path.parent == Path.home()  # such as .ssh
+    is_tools = path.name in NOT_COPIED or any(os.path.exists(path / mark) for mark in TOOL_MARKS)
+    return path.is_symlink() or (os.access(path, os.R_OK) and not is_personal and not is_tools)
 
 
 def unpack(copy: Copy, place: Path) -> None:
@@ -132,3 +138,15 @@ def run_in_copy(payload: bytes, copy: Path, folders: list[Path]) -> Any:
     code.script = code.script and str(moved(Path(code.script), copy, folders))
     code.files = tuple(moved(path, copy, folders) for path in code.files)
     return function(**kwargs)
+
+
+def flag_other_inputs(task: RunTask) -> None:
+    """Of a run that a node has made. A file outside the project may differ between machines."""
+    with suppress(Claimed, OSError):
+        os.listdir(task.run.path)  # NFS then shows what the node wrote
+        status = task.run.recorded_status()
+        if not task.variant.first_change(status, task.present):
+            return
+        if change := task.variant.first_change(status, shallow_copy(task.present)):  # a copy looks afresh
+            with task.run.claim():
+                task.run.add_note(f"It read another version of {change} than the submitting machine has.")
