@@ -44,7 +44,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-for-tests: $(PACKAGING) | $(BIN)/pip
-	$(INSTALL) ".[dev,agents,atari,bench,minari,mujoco,onnx,search,slurm,video]"
+	$(INSTALL) ".[dev,agents,atari,bench,minari,mujoco,onnx,ray,search,slurm,video]"
 	touch $@
 
 .venv/versions/%/installed: pyproject.toml setup.py

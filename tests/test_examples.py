@@ -4,10 +4,12 @@ import re
 import runpy
 import shlex
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium
 import pytest
+import ray_cluster
 from support import ROOT, python, two_cores
 
 from benchsuite import Model, load_results
@@ -17,6 +19,9 @@ from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.trees import dotted, merge
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NEEDS_TUNE = pytest.mark.skipif(
+    not (ray_cluster.IS_POSSIBLE and find_spec("ray") and find_spec("pyarrow")), reason="needs root and ray[tune]"
+)
 STUDIES = {"study_a": 256, "study_b": 792, "study_c": 576, "study_d": 136}  # runs per env
 
 
@@ -175,6 +180,7 @@ def test_the_demo(run_script):
         ("sweep", ["--repeats", 1], "sb3"),
         pytest.param("scaling", ["--repeats", 1], "two runs", marks=pytest.mark.alone),
         ("overheads", [], "One look"),
+        pytest.param("ray_overhead", [], "reuse_actors", marks=NEEDS_TUNE),
         ("gpu", ["--only", "seeds of sac on Pendulum-v1, packs of 2"], "steps/s"),
         ("offline", [], "td3_bc"),
         ("teams", [], "qmix"),
@@ -189,5 +195,6 @@ def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "gpu", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
+    run_here.add("ray_overhead")
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

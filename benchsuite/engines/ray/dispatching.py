@@ -96,8 +96,10 @@ class Dispatcher:
 
     def demand(self) -> Counter[Size]:
         """A slot for each run in line, and one of each size for those that another sweep holds."""
-        held = {self.size(self.tasks[index]) for _, index in self.queue.delayed}
-        return Counter({size: len(line) for size, line in self.queue.lines.items()}) | Counter(held)
+        demand = Counter({self.size(self.tasks[index]) for _, index in self.queue.delayed})
+        for size, line in self.queue.lines.items():
+            demand[size] = max(demand[size], len(line))
+        return demand
 
     def fit_slots(self, demand: Counter[Size]) -> None:
         """Give back the slots that no run waits for, and ask for those that are missing."""
