@@ -34,3 +34,18 @@ envs:
     critic: {activation: relu, optimizer: adam, lr: 2e-3}
   Acrobot-v1:
     total_steps: 100_000
+  MountainCar-v0:
+    noise_hold: 8  # fresh noise at each step hardly ever gets the car up the hill
+    rollout_steps: 512
+    normalize_advantages: true
+    actor: {optimizer: adam, lr: 3e-3}
+    critic: {optimizer: adam, lr: 3e-3}
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32
+    gamma: 0.999
+    initial_std: 1.0
+    rollout_steps: 512
+    normalize_advantages: true
+    actor: {optimizer: adam, lr: 3e-3}
+    critic: {optimizer: adam, lr: 3e-3}

@@ -12,3 +12,14 @@ families:
     batch_size: 128
     actor: {hidden_sizes: [64, 64]}
     critic: {hidden_sizes: [128, 128]}
+
+envs:
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32  # fresh noise at each step hardly ever gets the car up the hill
+    warmup_steps: 10_000
+    train_every: 8
+    n_step: 5
+    gamma: 0.999
+    normalize_observations: true
+    temperature: 0.1

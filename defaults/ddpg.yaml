@@ -24,3 +24,14 @@ families:
   mujoco:
     actor: {lr: 3e-4}
     critic: {lr: 3e-4}
+
+envs:
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32  # fresh noise at each step hardly ever gets the car up the hill
+    warmup_steps: 10_000
+    train_every: 8
+    n_step: 5
+    gamma: 0.999
+    normalize_observations: true
+    exploration_std: 0.3

@@ -31,3 +31,9 @@ envs:
     value_range: [0, 100]
     n_step: 8  # the cart drifts off the track slowly, which short returns are late to see
     dueling: true
+  MountainCar-v0:
+    total_steps: 200_000
+    noise_hold: 12  # fresh noise at each step hardly ever gets the car up the hill
+    normalize_observations: true
+    n_step: 5
+    dueling: true

@@ -34,3 +34,10 @@ envs:
     gamma: 0.95
   Acrobot-v1:
     total_steps: 100_000
+  MountainCar-v0:
+    noise_hold: 8  # fresh noise at each step hardly ever gets the car up the hill
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32
+    gamma: 0.999
+    initial_std: 1.0

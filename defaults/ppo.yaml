@@ -49,3 +49,10 @@ envs:
   HopperBulletEnv-v0:
     gamma: 0.99  # with a shorter horizon, some seeds settle for one dive forward
     gae_lambda: 0.95
+  MountainCar-v0:
+    noise_hold: 8  # fresh noise at each step hardly ever gets the car up the hill
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32
+    gamma: 0.999
+    initial_std: 1.0

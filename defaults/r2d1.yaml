@@ -39,3 +39,7 @@ families:
 envs:
   Acrobot-v1:
     total_steps: 100_000
+  MountainCar-v0:
+    noise_hold: 12  # fresh noise at each step hardly ever gets the car up the hill
+    normalize_observations: true
+    n_step: 5

@@ -37,3 +37,12 @@ envs:
     eval_episodes: 100  # a return depends mostly on where the target appears
     actor: {hidden_sizes: [64, 64], lr: 1e-3, anneal_lr: true}
     critic: {hidden_sizes: [64, 64], lr: 2e-3, anneal_lr: true}
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32  # fresh noise at each step hardly ever gets the car up the hill
+    warmup_steps: 10_000
+    train_every: 8
+    n_step: 5
+    gamma: 0.999
+    normalize_observations: true
+    temperature: 0.1

@@ -21,8 +21,17 @@ families:
     actor: {lr: 7e-4}
     critic: {hidden_sizes: [256, 256], lr: 7e-4}
 
-envs:  # the paper's
-  HalfCheetah-v5:
+envs:
+  HalfCheetah-v5:  # these two as in the paper
     dropped_quantiles: 0
   Hopper-v5:
     dropped_quantiles: 5
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32  # fresh noise at each step hardly ever gets the car up the hill
+    warmup_steps: 10_000
+    train_every: 8
+    n_step: 5
+    gamma: 0.999
+    normalize_observations: true
+    temperature: 0.1

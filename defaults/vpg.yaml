@@ -33,3 +33,14 @@ envs:
     gae_lambda: 0.8
     actor: {activation: relu, lr: 5e-3}  # with tanh it does not learn to swing up in this budget
     critic: {activation: relu, mini_batches: 2}
+  MountainCar-v0:
+    noise_hold: 8  # fresh noise at each step hardly ever gets the car up the hill
+    steps_per_epoch: 1024
+    actor: {lr: 1e-2}
+  MountainCarContinuous-v0:
+    total_steps: 100_000
+    noise_hold: 32
+    gamma: 0.999
+    initial_std: 1.0
+    steps_per_epoch: 1024
+    actor: {lr: 1e-2}
