@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from benchsuite.experiment.defaults import get_defaults
     from benchsuite.experiment.suites import Suite
     from benchsuite.model import Model
-    from benchsuite.nn.policy import load_policy
+    from benchsuite.nn.loading import load_policy
     from benchsuite.scheduling import Scheduler, Task
     from benchsuite.search import Range
 
@@ -52,7 +52,7 @@ _HOMES = {
     "Task": "scheduling",
     "get_defaults": "experiment.defaults",
     "load_baselines": "analysis.loading",
-    "load_policy": "nn.policy",
+    "load_policy": "nn.loading",
     "load_results": "analysis.loading",
 }
 

@@ -29,7 +29,7 @@ def export(
     """Write a policy as an ONNX model, and check it in ONNX Runtime."""
     from benchsuite.envs.source import resolve_env
     from benchsuite.experiment.trees import nest
-    from benchsuite.nn.policy import read_policy
+    from benchsuite.nn.loading import read_policy
     from benchsuite.playback import Saved
 
     sys.path.append(str(Path.cwd()))  # for module:name

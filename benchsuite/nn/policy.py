@@ -15,25 +15,21 @@ from torch import Tensor
 from benchsuite.compile import Compiler, Step
 from benchsuite.envs.batches import flat_rows, reward_rows
 from benchsuite.envs.outer_normalization import OuterNormalization, outer_normalization
-from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
+from benchsuite.envs.spaces import describe_space
 from benchsuite.envs.statistics import Statistics, install
-from benchsuite.envs.teams.layout import TeamActions, TeamLayout
 from benchsuite.envs.wrappers import Env
 from benchsuite.errors import BadInput
 from benchsuite.nn.actors import ACTORS, Actor
 from benchsuite.nn.independence import check_rows_are_independent, unchanged
-from benchsuite.nn.layers import Initializer
 from benchsuite.nn.memory import Memory, context_size
-from benchsuite.nn.modules import described, passed_back
+from benchsuite.nn.modules import described
 from benchsuite.nn.networks import Blueprint
 from benchsuite.nn.normalizers import ObservationNormalizer
 from benchsuite.nn.portable import Parts, Portable
-from benchsuite.runs import archive
-from benchsuite.runs.directory import FORMAT, check_format, policy_path
+from benchsuite.runs.directory import FORMAT
 from benchsuite.saving.state import Stateful
 
 Array = NDArray[Any]
-Maker = Callable[..., torch.nn.Module]
 NO_REWARDS = np.zeros(0)  # only a memory reads them
 MOST_PROGRAMS = 8  # that `act` keeps. Each batch size has its own, with its own buffers
 
@@ -271,41 +267,3 @@ class _Inputs:
         sizes = [noise_size, memory.context.shape[1], memory.state.shape[1]] if memory else [noise_size, 0, 0]
         self.tensors = [torch.tensor(observations), *(torch.zeros(rows, size) for size in sizes)]
         self.observations, self.noise, self.context, self.state = (tensor.numpy() for tensor in self.tensors)
-
-
-def load_policy(
-    run: str | os.PathLike[str], encoder: Maker | None = None, env: Env | None = None, network: Maker | None = None
-) -> Policy:
-    """The final policy of a run folder, or the one in a checkpoint.
-
-    It runs no code from the file, so pass your own `encoder` and `network` back. If wrappers normalised its
-    observations, pass the `env` that it will act in, whose wrappers then get the statistics from training, frozen.
-    """
-    policy = read_policy(run, encoder, network)
-    if env is not None:
-        policy.act_in(env)
-    elif policy.wrapper_statistics:
-        raise BadInput(
-            f"This policy needs the statistics that {', '.join(policy.wrapper_statistics)} gathered in training. "
-            "Pass the env that it will act in: load_policy(path, env=env)."
-        )
-    return policy
-
-
-def read_policy(run: str | os.PathLike[str], encoder: Maker | None, network: Maker | None = None) -> Policy:
-    path = policy_path(run)
-    saved = archive.load(path)["policy"]
-    check_format(saved, path)
-    architecture = passed_back({"module": None, "kwargs": {}} | saved["architecture"], network, "network")
-    architecture["encoder"] = passed_back(architecture["encoder"], encoder, "encoder")
-    if "team" in saved:
-        from benchsuite.nn.team_policy import TeamPolicy  # a subclass
-
-        team = TeamLayout.from_data(saved["team"])
-        policy: Policy = TeamPolicy(Blueprint(team, TeamActions(team), architecture, Initializer()))
-    else:
-        observations = ObservationLayout(build_space(saved["observation_space"]), mask_size=saved.get("mask_size", 0))
-        actions = ActionLayout(build_space(saved["action_space"]))
-        policy = Policy(Blueprint(observations, actions, architecture, Initializer()))
-    policy.load_state_dict(saved["state"])
-    return policy

@@ -24,7 +24,7 @@ from benchsuite.experiment.settings import RunSettings
 from benchsuite.experiment.trees import merge
 from benchsuite.extras import needs_extra
 from benchsuite.learning.randomness import seed_globals
-from benchsuite.nn.policy import read_policy
+from benchsuite.nn.loading import read_policy
 from benchsuite.training.evaluation import Array, episode_seed, evaluate, players_of
 
 VIDEO_RATE = 30  # frames per second, at most
