@@ -184,6 +184,7 @@ def test_the_demo(run_script):
         ("gpu", ["--only", "seeds of sac on Pendulum-v1, packs of 2"], "steps/s"),
         ("offline", [], "td3_bc"),
         ("teams", [], "qmix"),
+        pytest.param("apex_and_es", [], "on two", marks=pytest.mark.alone),
     ],
 )
 @pytest.mark.scripts
@@ -195,6 +196,6 @@ def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "gpu", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
-    run_here.add("ray_overhead")
+    run_here |= {"ray_overhead", "apex_and_es"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

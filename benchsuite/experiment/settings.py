@@ -6,7 +6,7 @@ A value at its class default is left out of a run's identity, so these defaults 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from benchsuite.annotations import signature
 from benchsuite.envs.wrapping import as_wrappers
@@ -486,6 +486,13 @@ class ApexSettings(DQNSettings):
     )
     final_epsilon: None = Field(None, description="Exploration does not fall.")  # type: ignore[assignment]
     exploration_fraction: None = Field(None, description="Exploration does not fall.")  # type: ignore[assignment]
+
+    @field_validator("final_epsilon", "exploration_fraction", mode="before")
+    @classmethod
+    def _nothing_falls(cls, value: Any) -> Any:
+        if value is not None:
+            raise ValueError("each env's exploration is fixed. Set highest_epsilon and epsilon_spread")
+        return value
 
 
 @built_in("es", "ES")
