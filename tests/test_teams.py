@@ -341,6 +341,19 @@ class Vanishing(Party):
         return result
 
 
+class Impatient(Tenfold):
+    def step(self, actions):
+        observations, rewards, terminations, _, infos = self.env.step(actions)
+        return observations, rewards, terminations, dict.fromkeys(actions, True), infos
+
+
+class Restarting(Tenfold):
+    def step(self, actions):
+        result = self.env.step(actions)
+        self.env.reset(seed=0)
+        return result
+
+
 @pytest.mark.parametrize(
     "alg, env, settings, message",
     [
@@ -356,6 +369,8 @@ class Vanishing(Party):
         ("ippo", Party, {"policies": {"*": "a", "green": "b"}}, "matches none"),
         ("ippo", Party, {"action_masks": True}, "gave no mask"),
         ("ippo", Party, {"recurrent": {"cell": "gru"}}, "not supported with many agents"),
+        ("ippo", Party, {"wrappers": [Impatient]}, "ended or restarted"),
+        ("ippo", Party, {"wrappers": [Restarting]}, "ended or restarted"),
         ("ippo", Party, {"wrappers": ["NormalizeReward"]}, "wrappers for parallel envs"),
     ],
 )

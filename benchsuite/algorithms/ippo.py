@@ -15,6 +15,7 @@ from benchsuite.errors import BadInput
 from benchsuite.experiment.team_settings import IPPOSettings
 from benchsuite.learning import Batch, Distribution, Setup
 from benchsuite.learning.shares import Share, Shares
+from benchsuite.learning.sources.infos import check_info_fields
 from benchsuite.nn.teams import AgentBatch, TeamActor, TeamCritic
 
 
@@ -28,6 +29,7 @@ class IPPO(TeamAlgorithm, PPO):
     has_central_critic = False
 
     def __init__(self, setup: Setup) -> None:
+        check_info_fields(self.info_fields)
         self.info_fields = (*AGENT_FIELDS, *self.info_fields)
         super().__init__(setup)
 

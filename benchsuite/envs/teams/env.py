@@ -51,6 +51,8 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         if not self.acting:
             raise BadInput("The env has no agents after its reset. It must list them in its attribute `agents`.")
         self.returns = dict.fromkeys(self.acting, 0.0)
+        if self.meter:
+            self.meter.after_reset()
         return self._row(self.acting, *result), {}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -68,7 +70,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
                 raise BadInput(f"{keys[index]!r} left the env's agents, but was neither terminated nor truncated.")
         shown = self.acting + [index for index in acted if ended[index] and not terminated[index]]
 
-        earned = self._numbers(self.meter.take()) if self.meter else rewards
+        earned = self._numbers(self.meter.take(is_last=not self.acting)) if self.meter else rewards
         for index in self.acting:
             self.returns.setdefault(index, 0.0)
         for index, reward in enumerate(earned):
@@ -143,6 +145,12 @@ class TeamSimulator(GymnasiumSimulator):
         assert isinstance(envs[0], TeamEnv)
         self.observations: TeamLayout = envs[0].layout
         self.actions = TeamActions(self.observations)
+
+    def allows(self, observation: Array, action: Any) -> bool:
+        agents = self.observations.agents
+        return all(
+            not own.masks or own.masks.allows(observation[own.mask_columns], own.action_in(action)) for own in agents
+        )
 
     def task_rewards(self, indices: list[int], rewards: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.array([sum(info["agent_earnings"]) for info in self.infos])

@@ -20,6 +20,8 @@ class AgentMeter(BaseParallelWrapper):  # type: ignore[misc]
         self.limit = time_limit or math.inf
         self.steps = 0
         self.earned: dict[Any, Any] = {}
+        self.is_over = False
+        self.was_reset = False  # since the episode began
 
     @property
     def agents(self) -> list[Any]:
@@ -27,7 +29,11 @@ class AgentMeter(BaseParallelWrapper):  # type: ignore[misc]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.steps, self.earned = 0, {}
+        self.is_over, self.was_reset = False, True
         return self.env.reset(seed=seed, options=options)
+
+    def after_reset(self) -> None:
+        self.was_reset = False
 
     def step(self, actions: dict[Any, Any]) -> Any:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
@@ -36,9 +42,16 @@ class AgentMeter(BaseParallelWrapper):  # type: ignore[misc]
             self.earned[agent] = self.earned.get(agent, 0.0) + reward
         if self.steps >= self.limit:
             truncations = {**truncations, **dict.fromkeys(self.env.agents, True)}
+        self.is_over = all(terminations.get(agent) or truncations.get(agent) for agent in self.agents)
         return observations, rewards, terminations, truncations, infos
 
-    def take(self) -> dict[Any, Any]:
+    def take(self, is_last: bool) -> dict[Any, Any]:
+        """`is_last` says whether the wrappers have ended the episode."""
+        if self.was_reset or (is_last and not self.is_over):
+            raise BadInput(
+                "A wrapper ended or restarted an episode in its middle, so returns would not be the task's. If that is "
+                "part of the task, apply the wrapper where the env is made. For a time limit, set max_episode_steps."
+            )
         earned, self.earned = self.earned, {}
         return earned
 
