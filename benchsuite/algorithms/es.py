@@ -92,7 +92,8 @@ class ES(Algorithm):
 
     def _prepare_and_update(self) -> None:
         self._generation = self.pairs.take(self.settings.population // 2)
-        self.log("train/staleness", np.array([self.updates - pair.generation for pair in self._generation]))
+        missed = [self.updates - pair.generation for pair in self._generation]
+        self.log("train/staleness", float(np.mean(missed)))
         self.update()
 
     def _trained(self) -> list[Tensor]:
