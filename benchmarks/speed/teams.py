@@ -1,6 +1,7 @@
-"""Steps per second of ippo, mappo and qmix on simple_spread, beside TorchRL with the same networks and updates.
+"""Steps per second of ippo, mappo and qmix on simple_spread, beside TorchRL with equal actors and as many updates.
 
 It needs the agents extra and `pip install torchrl`. Each side has one thread, and its first epoch is left out.
+Our qmix does a little more than TorchRL's: double targets over five steps, and hypernetworks with a hidden layer.
 """
 
 import sys

@@ -1,5 +1,6 @@
 """TorchRL's multi-agent PPO and QMIX on simple_spread. Each function returns one that trains for an epoch."""
 
+import logging
 import warnings
 
 import torch
@@ -14,6 +15,7 @@ from torchrl.objectives import ClipPPOLoss, HardUpdate, QMixerLoss, ValueEstimat
 AGENTS, INPUTS, ACTIONS = 3, 18, 5
 OBSERVATION, ACTION = ("agent", "observation"), ("agent", "action")
 warnings.filterwarnings("ignore", "PettingZoo in TorchRL is tested")
+logging.getLogger("torchrl").setLevel(logging.WARNING)
 
 
 def envs(count):
