@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from copy import copy
 from importlib.util import find_spec
 from pathlib import Path
 
+import cloudpickle
 import pytest
 from chores import wait_until
 from ray_cluster import ADDRESS, CLIENT_ADDRESS, IS_POSSIBLE, RayCluster
-from support import python, record, script, status, two_cores
+from support import TINY, fit_here, python, record, script, status, two_cores
+from toys import Match, match_dataset
 
 from benchsuite import BadInput, Model, Ray, load_results
 from benchsuite.cli import main
@@ -203,6 +206,29 @@ def test_a_projects_copy_has_its_files_and_links_but_no_environment_runs_or_keys
     monkeypatch.setattr(workspace, "LARGEST_COPY", 20)
     with pytest.raises(BadInput, match="too large to send"):
         project.pack(shared=[home / "runs"])
+
+
+@pytest.mark.parametrize("start", ["", "seed_0"])
+def test_a_run_in_a_copy_finds_the_projects_dataset_and_starting_weights(start, tmp_path, monkeypatch):
+    project, node = tmp_path / "project", tmp_path / "node"
+    project.mkdir()
+    monkeypatch.chdir(project)
+    dataset = match_dataset("d.npz")
+    parent = Path(fit_here("bc", Match, "earlier", dataset=dataset).runs.path[0]).parent
+    options = TINY | {"dataset": dataset, "init_from": parent / start, "depends_on": "d.npz", "in_process": True}
+    here, there = (Model("bc", Match, tmp_path / name).compile(**options) for name in ("here", "there"))
+    here.fit(quiet=True)
+    (task,) = there.tasks
+    payload = cloudpickle.dumps((task.target_function, task.kwargs))
+
+    workspace.unpack(workspace.Workspace(project, [], [project], [], {}).pack(shared=[]), node)
+    monkeypatch.chdir(workspace.moved(project, node, [project]))
+    shutil.rmtree(project)
+    workspace.run_in_copy(payload, node, [project])
+    runs = here.tasks[0].run, task.run
+    assert record(runs[0].path) == record(runs[1].path)
+    assert runs[0].config() | {"created": 0} == runs[1].config() | {"created": 0}
+    assert status(runs[0].path)["inputs"] == status(runs[1].path)["inputs"]
 
 
 def test_a_run_that_read_another_file_than_the_submitting_machine_has_is_flagged():

@@ -3,9 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path, PurePath
@@ -63,6 +63,8 @@ class Code:
 
     def __post_init__(self) -> None:
         self.process, self.root, self.script = PROCESS, project_root(), script_path()
+        self.original_root = self.root
+        """A worker may have a copy of the project, whose path ends in this one."""
         fingerprint, files = Fingerprint(self.subject, self.root), self._file_digests()
         self.reach = fingerprint.reach
         self.reach.script_globals = ScriptGlobals(self.reach.script_globals)
@@ -96,6 +98,11 @@ class Code:
     @property
     def folders(self) -> set[str]:
         return {self.root, os.path.dirname(self.script)} if self.script else {self.root}
+
+    def from_root(self, path: str) -> str:
+        """A relative path, which is the same whether the worker has the project or a copy."""
+        copy = self.root.removesuffix(self.original_root)
+        return os.path.relpath(os.path.abspath(path).removeprefix(copy), self.original_root)
 
     def _file_digests(self) -> dict[str, str]:
         return {portable(str(path), self.root): file_digest(path) for path in self.files}
@@ -250,6 +257,21 @@ class Variant:
     def first_change(self, record: Mapping[str, Any], present: Present) -> str | None:
         """In words, an input that is no longer what the status or journal of one of its runs says."""
         return present.first_change(record, self.code.root, self.parents.folder if self.parents else None)
+
+    def relocate(self, move: Callable[[Path], Path]) -> None:
+        """In a worker that has the project at another path. Its identity and its config stay as they are."""
+        self.config(seed=0, ranks=1)  # which caches all that depends on the paths
+        code = self.code
+        code.root = str(move(Path(code.root)))
+        code.script = code.script and str(move(Path(code.script)))
+        code.files = tuple(map(move, code.files))
+        if self.parents:
+            self.parents = replace(self.parents, folder=move(self.parents.folder))
+        if self.dataset:
+            self.dataset = replace(self.dataset, paths=tuple(map(move, self.dataset.paths)))
+        if self.start_digest:
+            self.values["init_from"] = start = str(move(Path(self.values["init_from"])))
+            self.settings = self.settings.model_copy(update={"init_from": start})
 
     def take_fixes(self, fixes: tuple[str, ...]) -> None:
         """They are known only once the env has been made."""

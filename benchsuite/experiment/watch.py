@@ -116,7 +116,7 @@ class Watch:
     def _key(self, kind: str, path: str) -> str:
         if not os.path.isabs(path) and os.getcwd() == self._start:
             return f"{kind} {os.path.normpath(path)}"
-        return f"{kind} {os.path.join(PROJECT, os.path.relpath(path, self.code.root))}"
+        return f"{kind} {os.path.join(PROJECT, self.code.from_root(path))}"
 
     def _counts(self, path: str) -> bool:
         is_ignored = (os.path.realpath(path) + os.sep).startswith(self.ignored)

@@ -96,7 +96,8 @@ class Trainer:
             path = parents.run(self.seed).policy_file
             if not path.exists():
                 return None
-            self.run.note_input(self.ranks.rank, self.variant.code.root, parents.key(self.seed), content_digest(path))
+            project = self.variant.code.original_root
+            self.run.note_input(self.ranks.rank, project, parents.key(self.seed), content_digest(path))
             return dict(archive.load(path))
         path = Path(self.settings.init_from)
         is_there = path.exists() and file_digest(path) == self.variant.start_digest

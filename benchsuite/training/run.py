@@ -97,7 +97,7 @@ def make_run(
                 f"{describe(key)} changed as the run used it, so it counts as output and its edits go unnoticed."
             )
         all_inputs = [run.journal()["inputs"], *(inputs for inputs, _ in seen)]
-        return publish(run, ending, record_of(all_inputs, variant.code.root))
+        return publish(run, ending, record_of(all_inputs, variant.code.original_root))
 
 
 def device_for(variant: Variant) -> AbstractContextManager[None]:
@@ -179,7 +179,7 @@ def watch_for(variant: Variant, present: Present, run: RunDirectory, rank: int, 
         del settings["dataset"]
         ignored += list(variant.dataset.paths)
     ignored += [precedent.run.path for precedent in found]
-    return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.root))
+    return Watch(variant.code, settings, present, ignored, partial(run.note_input, rank, variant.code.original_root))
 
 
 def begin(

@@ -90,7 +90,7 @@ class Successor(Trainer, ABC):
         if self.leads:
             status = self.precedent.status
             for key, value in status.get("inputs", {}).items():
-                self.run.note_input(0, status.get("project", self.variant.code.root), key, value)
+                self.run.note_input(0, status.get("project", self.variant.code.original_root), key, value)
             self.add_notes(notes)
             self.run.update_status(continues={"run": self.precedent.name, "steps": self.precedent.steps})
             report(note=text, steps=self.precedent.steps)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy as shallow_copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -133,10 +134,7 @@ def moved(path: Path, copy: Path | None, folders: list[Path]) -> Path:
 def run_in_copy(payload: bytes, copy: Path, folders: list[Path]) -> Any:
     """In a worker. A run's identity counts paths from the project, so it is the same as in the original."""
     function, kwargs = pickle.loads(payload)
-    code = kwargs["variant"].code
-    code.root = str(moved(Path(code.root), copy, folders))
-    code.script = code.script and str(moved(Path(code.script), copy, folders))
-    code.files = tuple(moved(path, copy, folders) for path in code.files)
+    kwargs["variant"].relocate(partial(moved, copy=copy, folders=folders))
     return function(**kwargs)
 
 
