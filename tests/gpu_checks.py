@@ -74,6 +74,18 @@ def test_updates_are_those_of_the_cpu_and_never_wait(case, no_waiting):
     assert_alike(fit(case, "runs", **options), on_gpu)
 
 
+@pytest.mark.parametrize("alg", ["ippo", "mappo", "qmix"])
+def test_so_are_those_of_teams(alg, no_waiting):
+    pytest.importorskip("pettingzoo")
+    import test_teams
+
+    networks = [name for name in ("actor", "critic") if name in test_teams.CASES[alg]]
+    options = {"total_steps": 64, "eval_episodes": 1} | {name: {"optimizer": "sgd"} for name in networks}
+    on_gpu = test_teams.fit(alg, "runs", device=GPU, **options)
+    assert "the update" in no_waiting or any(" loss" in name for name in no_waiting)
+    assert_alike(test_teams.fit(alg, "runs", **options), on_gpu)
+
+
 @pytest.mark.parametrize("buffer_on_host", [False, True])
 def test_a_whole_off_policy_update_with_adam_does_not_wait(buffer_on_host, monkeypatch):
     def learn(algorithm, number, plain=OffPolicy._learn):

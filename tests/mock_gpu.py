@@ -12,7 +12,6 @@ from functools import cache, partial
 from types import SimpleNamespace
 
 import torch
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from benchsuite.compile import purity
 from benchsuite.compile.recording import bytes_of, leaves
@@ -197,7 +196,7 @@ class Generator:
 
 def install():
     """Returns the name of the device, which settings then accept."""
-    _setup_privateuseone_for_python_backend(NAME)
+    torch.utils.backend_registration._setup_privateuseone_for_python_backend(NAME)
     state.kernels = kernels = torch.library.Library("aten", "IMPL")
     kernels.impl("empty.memory_format", empty, "PrivateUse1")
     kernels.impl("empty_strided", empty_strided, "PrivateUse1")

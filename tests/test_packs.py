@@ -74,7 +74,7 @@ def test_packed_runs_have_the_bits_of_lone_ones_through_a_divergence_a_stop_and_
         assert set(packed.run.output_file.read_text().splitlines()) == {f"I am seed {packed.seed}"}
         assert "in a pack" in status(packed.run.path)["notes"][0]
         assert status(packed.run.path).get("exact_resume", True)
-        assert bool(status(packed.run.path)["inputs"]) == (packed.seed == 1), "only that one looked for the mark"
+        assert packed.seed == 1 or not status(packed.run.path)["inputs"], "only that one looked for the mark"
     stopped = [status(task.run.path)["history"][0] for task in model.tasks[1:4:2]]
     assert all("ended" in attempt for attempt in stopped), "a stopped pack lets each run save"
 

@@ -110,10 +110,12 @@ def time_seeds(work: Workload, seeds: int, pack: int) -> dict[str, float]:
         steps = (work.epochs + 2) * work.epoch
         model = Model(work.alg, work.env, folder).compile(seeds, pack=pack, total_steps=steps, **work.settings)
         curves = []
-        for run in model.fit(quiet=True).records:
-            times = np.array(run.curve["wall_time"])
+        results = model.fit(quiet=True)
+        for run in results.records:
+            rows = results.curves[results.curves.seed == run.seed]
+            times = rows.wall_time.to_numpy()
             moments = run.details["history"][-1]["ended"] - times[-1] + times
-            curves.append((moments[:-1], run.curve["steps"][:-1]))  # the last epoch includes an evaluation
+            curves.append((moments[:-1], rows.steps.iloc[:-1]))  # the last epoch includes an evaluation
     firsts, lasts = ([moments[place] for moments, _ in curves] for place in (0, -1))
     window = (max(firsts), min(lasts)) if max(firsts) < min(lasts) else (min(firsts), max(lasts))
     return {"speed": sum(np.diff(np.interp(window, *curve)).item() for curve in curves) / np.diff(window).item()}
@@ -122,7 +124,7 @@ def time_seeds(work: Workload, seeds: int, pack: int) -> dict[str, float]:
 def timings(device: str, smoke: bool) -> dict[tuple[str, str], partial]:
     """By workload and side, the most wanted first."""
     env = "HalfCheetah-v5" if find_spec("mujoco") else "Pendulum-v1"
-    epoch, seeds = (20, 2) if smoke else (500, 16)
+    epoch, seeds = (50, 2) if smoke else (500, 16)
     images = {"epoch": 256, "epochs": 1} if smoke else {"epochs": 8}
     jobs = {}
     for name, work in {
