@@ -35,7 +35,8 @@ def set_global_states(python: Any, numpy: Any, cpu: Any) -> None:
 
 def set_generators_aside() -> Callable[[], None]:
     """Returns what brings their states back."""
-    return partial(set_global_states, *global_states())
+    python, (kind, words, *rest), cpu = global_states()
+    return partial(set_global_states, python, (kind, words.tolist(), *rest), cpu)  # NumPy reads a list faster
 
 
 @contextmanager
