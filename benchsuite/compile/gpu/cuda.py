@@ -62,7 +62,7 @@ def using_gpu() -> Iterator[None]:
             raise BadInput(f"device is cuda, but torch {torch.__version__} finds no GPU. Install its CUDA build.")
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.allow_tf32 = False
-        with torch.cuda.stream(torch.cuda.Stream()), _own_generator(), _own_graphs():  # type: ignore[no-untyped-call]
+        with torch.cuda.stream(torch.cuda.Stream()), _own_generator(), _own_graphs():
             yield
 
 
