@@ -11,6 +11,8 @@ VERSIONS := 3.12-2.6.0 3.13-2.14.1 3.14-2.10.0
 # The tests in which benchsuite reads, traces, saves or sends a user's code.
 USERS_CODE := $(foreach name,compile identity inputs maths own_algorithms purity saved_config secrets settings takeover \
 	tracing users_state versions wrappers wrapping,tests/test_$(name).py)
+# It needs PPO to miss a reward with one seed, which depends on the last bits of a build of torch.
+ONE_SEED := rnd_finds_a_reward
 
 .PHONY: demo test test-scripts test-versions lint bench
 
@@ -25,7 +27,9 @@ test-scripts: .venv/installed-for-tests
 	$(BIN)/pytest -m scripts
 
 test-versions: $(VERSIONS:%=.venv/versions/%/installed)
-	for version in $(VERSIONS); do OMP_NUM_THREADS=1 .venv/versions/$$version/bin/pytest $(USERS_CODE) || exit; done
+	for version in $(VERSIONS); do \
+		OMP_NUM_THREADS=1 .venv/versions/$$version/bin/pytest $(USERS_CODE) -k "not $(ONE_SEED)" || exit; \
+	done
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

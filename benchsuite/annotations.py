@@ -1,26 +1,27 @@
-"""Users' annotations. From Python 3.14 a function makes them on demand: it may fail, and does not reach workers."""
+"""Users' annotations. From Python 3.14 they are evaluated on demand, which may fail."""
 
 import inspect
 import sys
 from functools import partial
+from typing import Any
 
-ANNOTATORS = ("__annotate__", "__annotate_func__")  # that function's names
-KEPT = "__annotated_names__"
+ANNOTATORS = ("__annotate__", "__annotate_func__")  # a class's names for the function that evaluates them
 
 if sys.version_info < (3, 14):
     signature = inspect.signature
 
-    def annotated_names(kind: type) -> tuple[str, ...]:
-        return tuple(vars(kind).get("__annotations__", ()))
+    def own_annotations(owner: Any) -> dict[str, Any]:
+        """Of a class or a function."""
+        return inspect.get_annotations(owner)
 
 else:
     from annotationlib import Format, get_annotations
 
-    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    signature = partial(inspect.signature, annotation_format=Format.STRING)
 
-    def annotated_names(kind: type) -> tuple[str, ...]:
-        """The class keeps them, so that they travel with it."""
-        names = vars(kind).get(KEPT) or tuple(get_annotations(kind, format=Format.FORWARDREF))
-        if names:
-            type.__setattr__(kind, KEPT, names)
-        return names
+    def own_annotations(owner: Any) -> dict[str, Any]:
+        """If one can't be evaluated, as when only type checkers import its name, all are given as text."""
+        try:
+            return get_annotations(owner)
+        except Exception:
+            return get_annotations(owner, format=Format.STRING)

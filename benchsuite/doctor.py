@@ -13,6 +13,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from benchsuite.errors import last_line
 from benchsuite.extras import extras
 from benchsuite.runs import provenance
 from benchsuite.runs.claims import NO_LOCKS, Claim, is_claimed
@@ -54,6 +55,7 @@ def findings(log_dir: Path) -> Iterator[Finding]:
         "Cores": _cores,
         "MPI": _mpi,
         "Compiled back end": partial(_in_worker, _compiled_step),
+        "Compiled envs": partial(_in_worker, _compiled_env),
         "GPU": _gpu,
         "Locks": partial(_locks, log_dir),
     }
@@ -78,6 +80,8 @@ def _in_worker(function: Callable[[], Any], ranks: int = 1, gpu: bool = False) -
             (outcome,) = Scheduler(ranks).fill([task]).run()
         except ValueError as refusal:
             raise Failed(refusal) from None
+    if outcome.raised and ranks == 1:  # else the cause may be in what MPI or the system printed
+        raise Failed(last_line(str(outcome.error)))
     if outcome.status != "done":
         raise Failed("\n".join(str(outcome.error).strip().splitlines()[-ERROR_LINES:]))
     return outcome.value
@@ -132,6 +136,19 @@ def _compiled_step() -> str:
     if compiler.eager:
         raise RuntimeError("a plain network could not be compiled")
     return f"agrees with eager torch; kernels for {processor.NAME}"
+
+
+def _compiled_env() -> str:
+    import_module("numba")  # which a warm cache would not need
+
+    from benchsuite.envs.making import make_simulator
+    from benchsuite.envs.simulator import GymnasiumSimulator
+    from benchsuite.envs.source import resolve_env
+
+    simulator = make_simulator(resolve_env("CartPole-v1"), 2, {})  # it tries the compiled steps against the stock ones
+    if isinstance(simulator, GymnasiumSimulator):
+        raise RuntimeError("compiled CartPole differs from this Gymnasium's, so classic control takes the slow way")
+    return "CartPole agrees with Gymnasium's"
 
 
 def _gpu() -> str:

@@ -24,7 +24,10 @@ def test_a_sound_installation_passes_and_nothing_is_left(capsys, monkeypatch):
     monkeypatch.setattr(doctor, "extras", lambda: {"images": ["pillow>=6"], "other": ["pillow", "not-installed>=1"]})
     lines = {line[:19].strip(): " ".join(line[19:].split()) for line in diagnosis("not/yet", 0, capsys).splitlines()}
     assert f"torch {metadata.version('torch')}" in lines["Packages"]
-    assert all(lines[part].startswith("ok") for part in ("Cores", "MPI", "Compiled back end", "Locks", "Extra images"))
+    assert all(
+        lines[part].startswith("ok")
+        for part in ("Cores", "MPI", "Compiled back end", "Compiled envs", "Locks", "Extra images")
+    )
     assert lines["Extra other"] == "absent lacks not-installed"
     assert not list(Path().iterdir())
 
@@ -35,13 +38,20 @@ def test_each_broken_part_is_named(capsys, monkeypatch, tmp_path):
     Path("broken-1.0.dist-info/METADATA").write_text("Name: broken\nVersion: 1.0\n")
     Path("broken.py").write_text("import os; os.abort()")
     Path("torch.py").write_text("raise OSError('no libtorch')")
+    Path("numba.py").write_text("raise ImportError('another NumPy')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("benchsuite.scheduling.scheduler.HEAVY_LIBRARIES", ())  # which the tests' process has
     monkeypatch.setattr(doctor, "extras", lambda: {"broken": ["broken"]})
     monkeypatch.setenv("BENCHSUITE_MPIEXEC", "no-such-launcher")
     output = diagnosis("broken.py", 1, capsys)
-    assert output.count("FAILED") == 4
-    for cause in ("'no-such-launcher', which is not a program", "no libtorch", "SIGABRT", "can't be written to"):
+    assert output.count("FAILED") == 5
+    for cause in (
+        "'no-such-launcher', which is not a program",
+        "no libtorch",
+        "another NumPy",
+        "SIGABRT",
+        "can't be written to",
+    ):
         assert cause in output
 
 

@@ -79,9 +79,73 @@ def test_annotated_classes_reach_a_worker_as_they_were_compiled(tmp_path):
     assert (settings["normalize_advantages"], settings["weight"]) == (False, 0.5)
 
 
+TRAVELLERS = """
+    import abc, dataclasses, functools, multiprocessing, sys, typing
+    from benchsuite import Scheduler, Task
+    from benchsuite.experiment.fingerprint import Fingerprint
+
+    Rate = float
+    if sys.version_info >= (3, 12):
+        exec("type Rate = float")
+
+    class Plain(abc.ABC):
+        scale: float = 1.0
+        def act(self, queue: UNEVALUATED, rate: Rate): pass
+
+    class Repeating(Plain):
+        scale, act = Plain.scale, Plain.act
+
+    class Table(typing.TypedDict):
+        size: int
+
+    class Pair(typing.NamedTuple):
+        first: Rate = 1.0
+
+    @dataclasses.dataclass(slots=True)
+    class Base:
+        gravity: float = 9.8
+
+    @dataclasses.dataclass(slots=True, kw_only=True)
+    class Child(Base):
+        mass: float = 2.0
+
+    @functools.lru_cache(maxsize=7)
+    def factorial(number):
+        return number * factorial(number - 1) if number else 1
+
+    CHILD = Child(mass=3.0)
+
+    def seen():
+        hints = [list(typing.get_type_hints(kind)) for kind in (Repeating, Table, Pair, Child)]
+        size = factorial.cache_info().maxsize
+        return hints, dataclasses.astuple(CHILD), hasattr(CHILD, "__dict__"), factorial(5), size
+
+    def both():
+        return seen(), Fingerprint(seen).value
+
+    (outcome,) = Scheduler(1).fill([Task(0, both)]).run()
+    assert outcome.value == both(), outcome.error
+    print(seen())
+"""
+
+
+def test_a_worker_sees_a_scripts_classes_as_the_script_does(tmp_path):
+    annotation = "multiprocessing.Queue[int]"  # a TypeError, were it evaluated
+    text = TRAVELLERS.replace("UNEVALUATED", annotation if sys.version_info >= (3, 14) else repr(annotation))
+    hints = [["scale"], ["size"], ["first"], ["gravity", "mass"]]
+    assert python(script(tmp_path, text)).stdout == f"{(hints, (9.8, 3.0), False, 120, 7)}\n"
+
+
 def test_a_default_that_a_subclass_or_its_mixin_states_beats_the_yaml():
     class Plain:
         normalize_advantages: bool = False
+
+    class Bare:
+        normalize_advantages = False
+
+    class Unannotated(PPO):
+        class Settings(Bare, PPO.Settings):
+            pass
 
     class Stating(PPO):
         class Settings(PPO.Settings):
@@ -91,13 +155,32 @@ def test_a_default_that_a_subclass_or_its_mixin_states_beats_the_yaml():
         class Settings(Plain, PPO.Settings):
             pass
 
-    found = [get_defaults(alg, "CartPole-v1")["normalize_advantages"] for alg in (PPO, Stating, Mixing)]
-    assert found == [True, False, False]
+    found = [get_defaults(alg, "CartPole-v1")["normalize_advantages"] for alg in (PPO, Stating, Mixing, Unannotated)]
+    assert found == [True, False, False, False]
 
 
-def test_an_annotated_default_counts_as_code():
-    model = "import pydantic\nclass Env(pydantic.BaseModel):\n size: int = {}"
-    assert digest_of(model.format(1)) == digest_of(model.format(1)) != digest_of(model.format(2))
+MODEL = "from pydantic import *\nfrom typing import *\nclass Env(BaseModel):\n "
+DECLARATIONS = [
+    MODEL + "size: int = #",
+    MODEL + "_size: int = #",
+    MODEL + "size: Annotated[int, AfterValidator(lambda value: value * #)]",
+    MODEL + "sizes: list[Annotated[int, BeforeValidator(lambda value: value * #)]] | None",
+    "import typing\nclass Options:\n size: typing.Literal[#]\ndef Env(): return typing.get_type_hints(Options)",
+    *["from typing import *\ntype Size = Literal[#]\ndef Env(): return Size"] * (sys.version_info >= (3, 12)),
+]
+
+
+@pytest.mark.parametrize("text", DECLARATIONS)
+def test_what_an_annotation_declares_counts_as_code(text):
+    first, again, edited = (digest_of(text.replace("#", value)) for value in "112")
+    assert first == again != edited
+
+
+def test_wrapping_a_line_does_not_count_but_moving_one_into_a_block_does():
+    text = "def Env(a, b):\n for c in a:\n  with c:\n   b = max(a, b)\n  print(a, b)\n return b"
+    wrapped = text.replace("(a, b)\n", "(\na,\nb,\n)\n", 1)
+    moved = [text.replace("  print", "   print"), text.replace("  print", " print")]
+    assert digest_of(text) == digest_of(wrapped) and len({*map(digest_of, [text, *moved])}) == 3
 
 
 @pytest.mark.parametrize("lines", [1, 300])
@@ -178,6 +261,33 @@ def test_and_so_is_an_empty_namespace_that_is_filled_at_once(emptied):
     assert not facts.hold()
 
 
+class Doubling(Holder):
+    value = property(lambda self: 2.0)
+
+
+def matched(holder):
+    match holder:
+        case Holder(value=value):
+            return value
+
+
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        (matched, lambda holder: holder.set(2.0)),
+        (lambda holder: holder.value, lambda holder: setattr(holder, "__dict__", {"value": 2.0})),
+        (lambda holder: holder.value, lambda holder: setattr(holder, "__class__", Doubling)),
+        (lambda holder: holder.get(), lambda holder: setattr(holder.get, "__defaults__", (2.0,))),
+    ],
+)
+def test_and_a_value_that_is_read_or_changed_without_its_name(read, change):
+    holder = Holder(1.0)
+    holder.get = lambda value=1.0: value
+    program = make_program(lambda: X * read(holder))
+    change(holder)
+    assert program()[0, 0] == 2
+
+
 class Noisy:
     def __init__(self):
         self.value = random.random()
@@ -234,11 +344,12 @@ WITHOUT_NAMES = """
 
 
 def test_without_torchs_private_names_a_run_says_so_and_gives_what_eager_torch_gives(tmp_path):
-    options = TINY | {"critic": {"optimizer": "adamw", "max_grad_norm": 0.1, "lr": 0.01}, "actor": {"lr": 0.01}}
+    options = TINY | {"total_steps": 64}  # one update: after it, a last bit may change an action
+    options |= {"critic": {"optimizer": "adamw", "max_grad_norm": 0.1, "lr": 0.01}, "actor": {"lr": 0.01}}
     output = python(script(tmp_path, WITHOUT_NAMES), json.dumps(options))
     assert "torch has no torch._C._pop_torch_function_stack, so all runs in eager torch" in output.stderr
     expected = fit_here("ppo", "CartPole-v1", "eager", traced=False, **options).curves["loss/critic"]
-    assert json.loads(output.stdout) == pytest.approx(expected.tolist(), rel=1e-3)
+    assert json.loads(output.stdout) == pytest.approx(expected.tolist(), rel=1e-4)
 
 
 def test_a_bullet_id_without_pybullet_gets_the_commands(monkeypatch):

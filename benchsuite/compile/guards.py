@@ -86,6 +86,8 @@ class Guards(Facts):
         elif isinstance(value, list | tuple | set | frozenset | dict | deque):
             yield from self._contents(value, path, names, strict)
         elif isinstance(value, types.FunctionType):
+            if strict and value.__defaults__:
+                self._stays(value, "__defaults__")
             for cell in value.__closure__ or ():
                 if cell != types.CellType():  # it is not empty
                     self.read(id(cell), functools.partial(getattr, cell, "cell_contents"))
@@ -111,6 +113,9 @@ class Guards(Facts):
             namespaces.insert(0, own)
             if not isinstance(value, types.ModuleType | types.FunctionType | Tensor):
                 self.size(own)  # a new attribute may hide the class's, or end an AttributeError
+                if strict:
+                    self._stays(value, "__dict__")
+                    self._stays(value, "__class__")
         for namespace in namespaces:
             for name in names & namespace.keys():
                 part = namespace[name]
@@ -123,6 +128,9 @@ class Guards(Facts):
                     self.entry(namespace, name)
                 if not inspect.isgetsetdescriptor(part):
                     yield f"{path}.{name}", part
+
+    def _stays(self, value: Any, name: str) -> None:
+        self.read((id(value), name), functools.partial(getattr, value, name))
 
     def _contents(self, container: Any, path: str, names: frozenset[str], strict: bool) -> Iterator[tuple[str, Any]]:
         if strict and any(hasattr(container, name) for name in names & MUTATORS):

@@ -178,6 +178,8 @@ def _effect(code: CodeType) -> str | None:
             return f"sets {name}"
         if operation in EFFECTS:
             return "may change Python state"
+        if operation == "MATCH_CLASS":
+            return "matches a class pattern, which reads attributes that it does not name"
         if operation == "IMPORT_NAME":
             return f"imports {name}"
     return next((f"uses {name}" for name in code.co_names if name in BACK_DOORS), None)

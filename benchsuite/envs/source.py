@@ -138,7 +138,7 @@ def resolve_env(env: Any) -> EnvSource:
             )
         return EnvSource(*named_maker(env))
     module, _, name = env.rpartition(":")
-    is_bullets = re.fullmatch(r"(pybullet_envs_gymnasium:)?\w+BulletEnv-v\d+", env)
+    is_bullets = re.fullmatch(r"(pybullet_envs\w*:)?\w+BulletEnv-v\d+", env)
     if is_bullets and not HAS_BULLET and name not in gymnasium.registry:
         raise BadInput(f"{name} needs {needs_extra('bullet')}\n{BULLET_FROM_CONDA}")
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from benchsuite.annotations import annotated_names
+from benchsuite.annotations import own_annotations
 from benchsuite.envs.source import EnvSource, resolve_env
 from benchsuite.errors import BadInput, suggest
 from benchsuite.experiment.algorithms import AlgorithmSource, resolve_algorithm
@@ -44,7 +44,7 @@ def default_layers(algorithm: AlgorithmSource, env: EnvSource, use_yaml: bool = 
             key
             for kind in algorithm.settings_class.__mro__
             if not kind.__module__.startswith("benchsuite.")
-            for key in annotated_names(kind)
+            for key in (*own_annotations(kind), *vars(kind))
         }
         layers[algorithm.settings_class.__name__] = {
             key: value for key, value in layers["class"].items() if key in stated

@@ -25,6 +25,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any
 
@@ -34,14 +35,15 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from pydantic import BaseModel
 
-from benchsuite.annotations import ANNOTATORS, annotated_names
+from benchsuite.annotations import ANNOTATORS, own_annotations
 from benchsuite.envs.installed import SCRIPT_MODULE, is_installed, portable, project_root
 from benchsuite.envs.naming import named_arguments
 from benchsuite.envs.source import loaded_spec
 from benchsuite.experiment import bytecode, objects
 from benchsuite.experiment.bytecode import Chain
 from benchsuite.experiment.first_settings import first_hash_method
-from benchsuite.experiment.instructions import own_instructions
+from benchsuite.experiment.instructions import handlers, own_instructions
+from benchsuite.pickling import ALIASES
 from benchsuite.runs.digests import digest
 from benchsuite.runs.secrets import secrets_in
 
@@ -50,6 +52,7 @@ SPACE_CACHES = ("_np_random", "low_repr", "high_repr")  # filled when a space is
 GENERATED = re.compile(r"__\w+__|_abc_\w+|_is_protocol|_(member|value2member|unhashable|hashable)\w+_")
 SCRIPTS = ("__main__", SCRIPT_MODULE)
 SEARCHES = {"globals", "eval", "exec"}  # built-ins that reach any global
+ANNOTATION_READERS = {"__annotations__", "get_annotations", "get_type_hints"}
 STATELESS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Event, threading.Thread)
 SESSION_NAMES = re.compile(r"_|_+\d*|_i+\d*|_[dio]h|In|Out|exit|quit|get_ipython|open")  # IPython's own
 
@@ -165,6 +168,8 @@ class Fingerprint:
             return str(value.dtype), value.shape, digest(value.tobytes())
         if isinstance(value, EnvSpec):
             return self._spec(value)
+        if isinstance(value, ALIASES):
+            self._later.append(lambda: walk([value.__value__]))
         if isinstance(value, types.CodeType):
             return self._code(value)
         if isinstance(value, types.ModuleType):
@@ -198,7 +203,7 @@ class Fingerprint:
                 steps.append((item.opname, operand))
         if self.literal:
             return steps, code.co_varnames
-        return steps, code.co_varnames, code.co_argcount, code.co_exceptiontable
+        return steps, code.co_varnames, code.co_argcount, handlers(code)
 
     def _spec(self, spec: EnvSpec) -> Any:
         wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
@@ -298,9 +303,10 @@ class Fingerprint:
         if issubclass(kind, BaseModel):
             members |= {
                 name: kind.model_fields[name].get_default(call_default_factory=True)
-                for name in annotated_names(kind)
+                for name in own_annotations(kind)
                 if name in kind.model_fields
             }
+            self._later.append(partial(self._models_extras, kind))
             if "__hash__" in members and not objects.is_users(members["__hash__"]):
                 generated = members.pop("__hash__")  # it changes whenever a built-in setting is added
                 if self.literal:
@@ -310,6 +316,13 @@ class Fingerprint:
             [self._walk(base) for base in kind.__bases__],
             self._names(members, members, kind.__name__, hidden=True),
         )
+
+    def _models_extras(self, kind: type[BaseModel]) -> Any:
+        """What pydantic keeps apart from a class's members: validators in annotations, and private defaults."""
+        fields = [field for name, field in kind.model_fields.items() if name in own_annotations(kind)]
+        validators = [item for field in fields for item in objects.functions_in(*field.metadata, field.annotation)]
+        private = {name: (item.default, item.default_factory) for name, item in kind.__private_attributes__.items()}
+        return self._walk([validators, private]) if validators or private else None
 
     def _function(self, function: types.FunctionType) -> Any:
         code, namespace = function.__code__, function.__globals__
@@ -417,17 +430,19 @@ class Fingerprint:
             self._later.append(partial(self._search, namespace))
             if namespace.get("__name__") in SCRIPTS:
                 self.reach.script_functions.append(function)
-        for name in sorted(attributes & {"__doc__", "__annotations__"}):
-            self._later.append(partial(self._descriptions, name))
+        if not ANNOTATION_READERS.isdisjoint({*attributes, *loaded}):
+            self._later.append(partial(self._descriptions, own_annotations))
+        if "__doc__" in attributes:
+            self._later.append(partial(self._descriptions, attrgetter("__doc__")))
         if "__subclasses__" in attributes:
             self._later.append(lambda: self._walk([type.__subclasses__(kind) for kind in self._classes]))
         if uses_table and any("__main__" in part.co_consts for part in bytecode.codes(function.__code__)):
             self._later.append(partial(self._search, vars(sys.modules["__main__"])))
 
-    def _descriptions(self, attribute: str) -> Any:
+    def _descriptions(self, read: Callable[[Any], Any]) -> Any:
         """Docstrings and annotations count where the code reads them, as for a prompt."""
         functions = [value for value in self.reached if objects.is_users(value)]
-        return self._walk([getattr(owner, attribute, None) for owner in (*self._classes, *functions)])
+        return self._walk([read(owner) for owner in (*self._classes, *functions)])
 
     def _search(self, namespace: dict[str, Any]) -> Any:
         """All of a module's names, but for the experiment's own set-up and results."""

@@ -5,7 +5,7 @@ import types
 
 from pydantic import BaseModel
 
-from benchsuite.annotations import annotated_names
+from benchsuite.annotations import own_annotations
 
 _FIRST = """
     activation actor advantage anneal_lr atoms batch_size buffer_size burn_in categorical cell cg_damping
@@ -25,7 +25,7 @@ def first_fields(kind: type[BaseModel]) -> list[str]:
     known = set(_FIRST.split())
     for base in kind.__mro__:
         if not base.__module__.startswith("benchsuite."):
-            known.update(annotated_names(base))
+            known.update(own_annotations(base))
     return [name for name in kind.model_fields if name in known]
 
 

@@ -6,6 +6,8 @@ import dataclasses
 import random
 import sys
 import types
+import typing
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,15 @@ def is_users(function: Any) -> bool:
 
 def is_users_class(kind: type) -> bool:
     return isinstance(kind.__module__, str) and not is_installed(kind.__module__)  # Cython's classes may have none
+
+
+def functions_in(*annotations: Any) -> Iterator[Any]:
+    """The user's, in markers such as pydantic's `AfterValidator`, however deep in a type they lie."""
+    for annotation in annotations:
+        function = None if isinstance(annotation, type) else getattr(annotation, "func", None)
+        if callable(function) and (is_users(function) or not isinstance(function, types.FunctionType)):
+            yield function
+        yield from functions_in(*typing.get_args(annotation))
 
 
 def only_reports(value: Any) -> bool:
