@@ -42,7 +42,7 @@ class TwoStepGame(ParallelEnv):  # type: ignore[misc]
             self.agents = []
         else:
             self.stage = RISKY if first else SAFE
-        return tuple(self._for_all(value) for value in (self.stage, reward, is_over, False, {}))
+        return tuple(map(self._for_all, [self.stage, reward, is_over, False, {}]))
 
     def _for_all(self, value: Any) -> dict[str, Any]:
         return dict.fromkeys(self.possible_agents, value)
