@@ -56,3 +56,16 @@ envs:
     noise_hold: 32
     gamma: 0.999
     initial_std: 1.0
+  LunarLander-v3: &lander
+    total_steps: 1_000_000
+    steps_per_epoch: 4096
+    gamma: 0.999  # with a shorter horizon it hovers
+    gae_lambda: 0.98
+    actor: {mini_batches: 32}
+    critic: {mini_batches: 32}
+  LunarLanderContinuous-v3: *lander
+  Swimmer-v5:
+    steps_per_epoch: 4096
+    gamma: 0.9999  # a stroke that pays in the long run first loses ground
+    gae_lambda: 0.98
+    actor: {lr: 6e-4}
