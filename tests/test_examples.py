@@ -145,6 +145,14 @@ def test_the_teams_benchmark(shrunk, run_script):
     assert "A random policy" in run_script("benchmarks/teams.py", "--num-runs", 1, "--episodes", 2)
 
 
+@pytest.mark.scripts
+def test_baselines_are_kept_as_they_end_and_not_made_again(shrunk, run_script):
+    arguments = "benchmarks/baselines.py", "classic", "--alg", "sac", "--env", "Pendulum-v1", "-o", "."
+    run_script(*arguments, "--log-dir", "first")
+    assert load_results("classic.zip").runs.score.tolist() == load_results("first").runs.score.tolist()
+    assert "0 runs are missing" in run_script(*arguments, "--log-dir", "second", "--dry-run")
+
+
 def test_the_published_figures_are_drawn_from_the_kept_files(run_script):
     assert "HopperBulletEnv-v0" in run_script("plots/scores.py", "-o", ".", codes=(0, 1))
     run_script("plots/speed.py", "-o", ".")
@@ -196,6 +204,6 @@ def test_no_script_is_left_out():
     helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "gpu", "speed"}
     run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
-    run_here |= {"ray_overhead", "apex_and_es"}
+    run_here |= {"ray_overhead", "apex_and_es", "baselines"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

@@ -3,12 +3,19 @@
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 from support import script
 
-from benchsuite import BadInput, Model, Suite, load_results
+from benchsuite import BadInput, Model, Suite, load_baselines, load_results
+from benchsuite.analysis import baselines
+from benchsuite.analysis.run import Run
 from benchsuite.cli import main
+from benchsuite.envs.source import resolve_env
 from benchsuite.experiment.file import read_experiment
+from benchsuite.experiment.plan import Planner
+from benchsuite.experiment.suites import find_suite
+from benchsuite.experiment.trees import dotted
 
 SMALL = {"in_process": True, "steps_per_epoch": 32, "num_envs": 2, "tensorboard": False}
 MINE = """
@@ -44,9 +51,6 @@ def test_an_algorithm_that_serves_no_env_or_not_one_named_by_itself_is_refused()
 
 @pytest.mark.parametrize(("name", "count"), [("box2d", 3), ("bullet", 5), ("mujoco", 5), ("atari5", 5)])
 def test_every_built_in_suite_names_real_envs(name, count):
-    from benchsuite.envs.source import resolve_env
-    from benchsuite.experiment.suites import find_suite
-
     assert len({resolve_env(member.env).name for member in find_suite(f"suite:{name}").members}) == count
 
 
@@ -120,3 +124,73 @@ def test_a_bad_suite_is_refused(text, words):
     Path("bad.yaml").write_text(text)
     with pytest.raises(BadInput, match=words):
         planned("ppo", "suite:bad.yaml")
+
+
+def test_a_suite_without_scores_leaves_those_of_another_and_two_that_disagree_are_refused():
+    def suite(name, **scores):
+        return Suite(name, {"CartPole-v1": {"total_steps": 32, **scores}}, {"eval_episodes": 1})
+
+    stated, silent = suite("a", random=0, reference=1000), suite("b")
+    assert planned("ppo", [stated, silent])[0].suite == {"name": "a", "scores": (0, 1000)}
+    with pytest.raises(BadInput, match="The suites a and c give CartPole-v1 different scores"):
+        planned("ppo", [stated, suite("c", random=0, reference=5)])
+    for each in (stated, silent):
+        results = Model("ppo", each).compile(**SMALL).fit(quiet=True)
+    assert results.aggregate().iqm.item() == results.runs.score.item() / 1000
+
+
+def test_a_thinned_point_is_the_mean_of_its_stretchs_episodes(monkeypatch):
+    monkeypatch.setattr(baselines, "POINTS", 3)
+    returns = np.array([1, 4, np.nan, np.nan, 2, np.nan])
+    curve = {"steps": np.arange(10.0, 70, 10), "train/episodes": np.array([2.0, 1, 0, 0, 5, 0])}
+    run = Run("env", "alg", "variant", 0, curve=curve | {"train/return": returns, "train/length": returns})
+    [thinned] = baselines.thinned([run])
+    assert thinned.curve["steps"].tolist() == [20, 40, 60]
+    np.testing.assert_array_equal(thinned.curve["train/return"], [2, np.nan, 2])
+
+
+@pytest.mark.parametrize("path", sorted(baselines.FOLDER.glob("*.zip")), ids=lambda path: path.stem)
+def test_the_baselines_are_small_and_have_todays_settings(path):
+    assert path.stat().st_size < 500_000
+    members = {member.env: member for member in find_suite(f"suite:{path.stem}").members}
+    planner = Planner({"tensorboard": False}, None, True, (), ())
+    for group in load_baselines(path.stem).variants:
+        run = group.runs[0]
+        today = dotted(planner.variant(run.alg, members[run.env], {}).recorded)
+        assert run.settings.items() <= today.items(), f"make {run.alg} on {run.env} again"
+        assert [run.seed for run in group.runs] == list(range(len(group.runs))) and group.label.endswith("(baseline)")
+
+
+@pytest.fixture
+def grid():
+    options = {"param_grid": {"gamma": [0.9, 0.99], "clip_ratio": [0.1, 0.2]}, "total_steps": 32, "eval_episodes": 2}
+    return Model("ppo", "CartPole-v1").compile(2, **SMALL, **options).fit(quiet=True)
+
+
+def test_baselines_stand_beside_a_grid_and_are_no_part_of_it(grid):
+    shipped = load_baselines("classic").filter(alg="ppo", env=["CartPole-v1", "Acrobot-v1"])
+    results = grid + shipped
+    labels = ["ppo (baseline)", "ppo", "ppo (baseline)"]
+    assert sorted((grid.pool() + shipped).summary().label) == sorted(results.pool().summary().label) == sorted(labels)
+    assert len(results.best().groups) == 3 and results.effect().setting.tolist() == grid.effect().setting.tolist()
+    assert results.effect().difference.tolist() == grid.effect().difference.tolist()
+    [image] = results.plot(kind="heatmap").axes[0].images
+    assert sorted(image.get_array().ravel()) == sorted(grid.summary().score)
+    assert results.aggregate().normalized_by[0] == "the suite's random and reference scores"
+    twice = load_results(results.export("all.zip"), "baselines:classic").filter(env="CartPole-v1", alg="ppo")
+    assert sorted(twice.summary().n) == [2, 2, 2, 2, 5]
+
+
+def test_results_say_what_differs_from_the_baselines(grid, capsys):
+    other = Model("ppo", "CartPole-v1").compile(**SMALL, total_steps=32, max_episode_steps=9).fit(quiet=True)
+    for run in grid.records:
+        run.details["versions"] = run.details["versions"] | {"gymnasium": "1.0.0"}
+    results = grid + other + load_baselines("classic").filter(alg="ppo", env="CartPole-v1")
+    table = results.paper_table("table.md").read_text().replace("\\", "")
+    for words in ("No baseline was scored on CartPole-v1 (max_episode_steps=9)", "gymnasium 1.0.0, not", "2, not 100"):
+        assert words in " ".join(results.warnings) and words in table
+    notes = results.compare("ppo (baseline)").note
+    assert notes.str.contains("unequal steps; other env packages or evaluation").all() and len(notes) == 4
+    with pytest.raises(SystemExit) as ending:
+        main(["compare", "runs", "--baseline", "baselines:classic", "--where", "alg=ppo"])
+    assert ending.value.code == 0 and "ppo (baseline)" in capsys.readouterr().out

@@ -1,5 +1,6 @@
-"""The scores and thinned curves that come with the package, and what sets a user's runs apart from them."""
+"""The scores and thinned curves that come with the package."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib.resources import files
@@ -17,6 +18,12 @@ FOLDER = Path(str(files("benchsuite.defaults"))) / "baselines"
 POINTS = 50
 KEPT = ("hash", "code", "env_code", "revision", "ranks", "cpu", "steps", "stop_reason", "suite", "error", "failure")
 UNUSED = ("stable-baselines3", "sb3-contrib", "sbx-rl", "jax", "gym")  # packages with no part in a baseline
+
+
+def suite_named(source: object) -> str | None:
+    """As in `baselines:mujoco`, unless a file has that name."""
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    return text.removeprefix(PREFIX) if text.startswith(PREFIX) and not os.path.exists(text) else None
 
 
 def read(suite: str) -> list[Run]:

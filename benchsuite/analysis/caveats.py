@@ -1,7 +1,8 @@
 """What a reader should know before trusting results."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import product
 
 from benchsuite.analysis.budgets import unequal_budgets
 from benchsuite.analysis.datasets import dataset_notes
@@ -55,31 +56,33 @@ def comparability(groups: list[Group]) -> list[str]:
         notes.append(
             f"{unmatched} runs are left out of the averages, since not every rival has a score with their settings."
         )
-    return notes + _unlike_baselines(groups)
+    return notes + baseline_notes(groups)
 
 
-def _unlike_baselines(groups: list[Group]) -> list[str]:
-    firsts = {task: [group.runs[0] for group in members] for task, members in by_task(groups).items()}
-    baselines = {task: run for task, runs in firsts.items() for run in runs if run.is_baseline}
-    if not baselines:
+def baseline_notes(groups: list[Group]) -> list[str]:
+    """What sets other runs apart from the baselines among the groups, beside their budgets."""
+    if not any(group.runs[0].is_baseline for group in groups):
         return []
-    notes = []
-    if alone := [task for task in firsts if task not in baselines]:
-        notes.append(f"No baseline was scored on {_some(alone)}.")
-    pairs = [(run, baseline) for task, baseline in baselines.items() for run in firsts[task] if not run.is_baseline]
-    differences = dict.fromkeys(text for run, baseline in pairs for text in _differences(run, baseline))
+    alone, differences = [], []
+    for task, members in by_task(groups).items():
+        sides = split((group.runs[0] for group in members), lambda run: run.is_baseline)
+        if True not in sides:
+            alone.append(task)
+        for run, baseline in product(sides.get(False, ()), sides.get(True, ())):
+            differences += unlike_baseline(run, baseline)
+    notes = [f"No baseline was scored on {_some(alone)}."] if alone else []
     if differences:
-        notes.append(f"Unlike the baselines, other runs have {'; '.join(differences)}.")
+        notes.append(f"Unlike the baselines, other runs have {'; '.join(dict.fromkeys(differences))}.")
     return notes
 
 
-def _differences(run: Run, baseline: Run) -> Iterator[str]:
+def unlike_baseline(run: Run, baseline: Run) -> list[str]:
     """In the env's packages and the evaluation."""
     ours = baseline.details["versions"] | baseline.settings
     theirs = run.details.get("versions", {}) | run.settings
-    for name in ("gymnasium", *ENGINES.get(baseline.details["baseline"], ()), *PROTOCOL):
-        if name in theirs and name in ours and theirs[name] != ours[name]:
-            yield f"{name} {theirs[name]}, not {ours[name]}"
+    names = ["gymnasium", *ENGINES.get(baseline.details["baseline"], ()), *PROTOCOL]
+    shared = [name for name in names if name in theirs and name in ours]
+    return [f"{name} {theirs[name]}, not {ours[name]}" for name in shared if theirs[name] != ours[name]]
 
 
 def mixed_code(groups: list[Group]) -> list[tuple[str, str]]:

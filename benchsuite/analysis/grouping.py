@@ -43,7 +43,7 @@ def pooled_groups(variants: list[Group], pooling: Mapping[str, Pooling]) -> list
     groups = []
     for rivals in families(variants):
         first = rivals[0]
-        if first.alg not in pooling:
+        if first.alg not in pooling or first.runs[0].is_baseline:
             groups += rivals
             continue
         keys, matched = pooling[first.alg]

@@ -44,7 +44,6 @@ def load_results(
     one_env = envs[0] if envs and len(envs) == 1 else None
     hints = Hints(alg, one_env, monitor, decimal, Pattern(pattern) if pattern else None, step_column, return_column)
     shown: list[Run] = []
-    shipped: list[Run] = []
     older: set[tuple[object, ...]] = set()
     with collector_paused():
         for source in sources or ("runs",):
@@ -52,9 +51,8 @@ def load_results(
                 runs = to_runs(arrays.read(source, envs, steps))
             elif isinstance(source, pd.DataFrame):
                 runs = to_runs(table.read_frame(source, hints))
-            elif suite := _suite_named(source):
-                shipped += baselines.read(suite)
-                continue
+            elif suite := baselines.suite_named(source):
+                runs = baselines.read(suite)
             else:
                 runs = _read_path(source, hints)
             if not runs:
@@ -66,20 +64,12 @@ def load_results(
         if older:
             older -= _identities(shown)
         origin = Origin(tuple(map(_source_name, sources or ("runs",))))
-        own = note_unread(mark_short(once_each(tell_apart(shown))))
-        return Results([*own, *once_each(shipped)], len(older), origin=origin)
+        return Results(note_unread(mark_short(once_each(tell_apart(shown)))), len(older), origin=origin)
 
 
 def load_baselines(suite: str) -> Results:
     """The runs on a built-in suite that come with the package. Add them to yours with `+`."""
     return Results(baselines.read(suite), origin=Origin((f"{baselines.PREFIX}{suite}",)))
-
-
-def _suite_named(source: object) -> str | None:
-    """As in `baselines:mujoco`, unless a file has that name."""
-    text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    is_shipped = text.startswith(baselines.PREFIX) and not os.path.exists(text)
-    return text.removeprefix(baselines.PREFIX) if is_shipped else None
 
 
 def load_runs(paths: Iterable[Path]) -> Results:
@@ -92,7 +82,7 @@ def load_runs(paths: Iterable[Path]) -> Results:
 
 
 def _source_name(source: object) -> str:
-    if _suite_named(source):
+    if baselines.suite_named(source):
         return str(source)
     if isinstance(source, str | os.PathLike):
         return os.path.abspath(os.path.expanduser(source))

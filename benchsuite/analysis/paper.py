@@ -10,6 +10,7 @@ import numpy as np
 
 from benchsuite.analysis import tables
 from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.caveats import baseline_notes
 from benchsuite.analysis.datasets import dataset_notes
 from benchsuite.analysis.groups import Group, by_task, leaders
 from benchsuite.analysis.latex import latex_text
@@ -84,6 +85,7 @@ def write(
         "Bold: the best, and those not clearly worse.",
         *(f"{markup.raised % letter} {NOTES[note]}" for note, letter in letters.items()),
         *map(text, dataset_notes(groups)),
+        *map(text, baseline_notes(groups)),
     ]
     numeric = [False] + [True] * len(labels)
     if path.suffix.lower() == ".tex":

@@ -34,7 +34,8 @@ class Results(RunSet):
     def __add__(self, other: "Results") -> "Results":
         shared_measure([*self.records[:1], *other.records[:1]])
         latest = {(*run.key, run.seed, run.path): run for run in [*self.records, *other.records]}
-        shared = {run.alg for run in self.records} & {run.alg for run in other.records}
+        own, others = ({run.alg for run in part.records if not run.is_baseline} for part in (self, other))
+        shared = own & others
         pooled = {alg: keys for alg, keys in (self._pooled | other._pooled).items() if alg not in shared}
         winners = self._winners | other._winners
         origin = self.origin + other.origin

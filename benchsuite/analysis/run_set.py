@@ -282,7 +282,8 @@ class RunSet:
 
     def probability_of_improvement(self, seed: int = 0) -> pd.DataFrame:
         """Across envs: the chance that a run of `a` beats a run of `b`."""
-        return aggregates.improvements(aggregates.normalize(self.groups, None), seed)
+        as_they_are = {group.task: (0, 1) for group in self.groups}  # only the order of scores counts
+        return aggregates.improvements(aggregates.normalize(self.groups, as_they_are), seed)
 
 
 def _optimism(rivals: list[Group], best: list[Group]) -> str:

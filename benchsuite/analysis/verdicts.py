@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from benchsuite.analysis.budgets import are_unequal
+from benchsuite.analysis.caveats import unlike_baseline
 from benchsuite.analysis.datasets import datasets_of, is_offline
 from benchsuite.analysis.groups import Group, is_scored, split
 from benchsuite.analysis.significance import ALPHA, Contrasts, Differences, Holm, Indices, Spread, pooled_spread
@@ -122,6 +123,7 @@ class Judge:
             "unequal steps": are_unequal(steps_a, steps_b) & ~other_steps,
             "logged at different rates": are_unequal(*both(side.mean_detail("spacing") or np.nan for side in sides)),
             "different code": same_alg & (np.abs(codes_a - codes_b) > 0),
+            "other env packages or evaluation than the baseline's": _unlike_baseline(sides, first, second),
             "averaged over different settings": averaged & (np.abs(cells_a - cells_b) > 0),
         }
         counts_a, counts_b = both(samples.size, int)
@@ -140,6 +142,15 @@ class Judge:
                 "note": _notes(doubts, differences),
             }
         )
+
+
+def _unlike_baseline(sides: Sequence[Group], first: Indices, second: Indices) -> NDArray[np.bool_]:
+    is_baseline = np.array([side.runs[0].is_baseline for side in sides], bool)
+    found = np.zeros(len(first), bool)
+    for pair in (is_baseline[first] != is_baseline[second]).nonzero()[0]:
+        runs = sides[first[pair]].runs[0], sides[second[pair]].runs[0]
+        found[pair] = bool(unlike_baseline(*sorted(runs, key=lambda run: run.is_baseline)))
+    return found
 
 
 def _numbered(values: Any) -> list[float]:

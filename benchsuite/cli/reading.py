@@ -83,6 +83,7 @@ def compare(
 
 def _side_by_side(selection: Selection, baseline: str | None) -> tuple["Results", str | None]:
     """The runs of each folder, loaded by itself, and the baseline's name if it is a folder."""
+    from benchsuite.analysis.baselines import suite_named
     from benchsuite.analysis.folders import side_by_side
 
     names = {folder.expanduser().resolve(): str(folder) for folder in selection.folders}
@@ -92,10 +93,11 @@ def _side_by_side(selection: Selection, baseline: str | None) -> tuple["Results"
         return selection.narrow(results), None
     path = Path(baseline).expanduser().resolve()
     if path not in names:
-        if not path.exists() or baseline in {group.label for group in results.groups}:
+        is_source = path.exists() or suite_named(baseline)
+        if not is_source or baseline in {group.label for group in results.groups}:
             return selection.narrow(results), None
         names[path] = baseline
-        results = side_by_side({baseline: selection.read(path), **loaded})
+        results = side_by_side({baseline: selection.read(Path(baseline)), **loaded})
     if len(names) == 1:
         raise BadInput(f"Name another folder to compare with {baseline}.")
     return selection.narrow(results), names[path]

@@ -177,6 +177,10 @@ def _normalized(content: Any, where: str, folder: Path) -> Tree:
     if "envs" in document:
         envs = document["envs"]
         document["envs"] = type(envs)({_anchored(name, folder): part for name, part in envs.items()})
+    grid = document.get("grid") or []
+    for part in grid if isinstance(grid, list) else [grid]:
+        if "env" in part:
+            part["env"] = [_anchored(name, folder) for name in _names(part["env"], f"{where}: grid.env")]
     document["imports"] = [
         (str(folder), module) for module in _names(document.get("imports") or [], f"{where}: imports")
     ]

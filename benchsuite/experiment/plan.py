@@ -122,7 +122,7 @@ class Planner:
         variant = Variant(code, settings, self.name, label_keys, start_digest, parents=parents, dataset=dataset)
         first = self.variants.setdefault(variant.hash, variant)
         if member:
-            first.suite = member.record(values)
+            first.suite = member.record(values, first.suite)
         if parents and first.parents and not parents.folder.samefile(first.parents.folder):
             raise BadInput(
                 f"init_from names both {first.parents.folder} and {parents.folder}, which hold the same variant, so "

@@ -259,7 +259,9 @@ class OnPolicySettings(AlgorithmSettings):
     )
     initial_std: Positive = Field(1.0, description="That deviation at the start. Action bounds are at -1 and 1.")
     final_std: Positive = Field(0.2, description="Where annealed noise ends.")
-    noise_hold: Count = Field(1, description="An env keeps its exploration noise for so many steps, within a rollout.")
+    noise_hold: Count = Field(
+        1, description="An env keeps its exploration noise for so many steps of a rollout. Above 1 it biases gradients."
+    )
 
     @property
     def update_steps(self) -> int:

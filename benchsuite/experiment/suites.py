@@ -35,10 +35,15 @@ class Member:
         """Those that an algorithm has. Only some have `eval_epsilon`, for one."""
         return {name: value for name, value in self.settings.items() if name in known}
 
-    def record(self, values: Tree) -> Tree:
-        """What the analysis needs to know of runs with these settings. The scores hold only for the suite's task."""
+    def record(self, values: Tree, earlier: Tree | None) -> Tree:
+        """What the analysis needs to know of runs with these settings, for which an `earlier` suite may have asked."""
         is_altered = any((values.get(name) or None) != (self.settings.get(name) or None) for name in TASK)
-        return {"name": self.suite, "scores": None if is_altered else self.scores}
+        scores = None if is_altered else self.scores
+        if not earlier or not earlier["scores"]:
+            return {"name": self.suite, "scores": scores}
+        if scores not in (None, earlier["scores"]):
+            raise BadInput(f"The suites {earlier['name']} and {self.suite} give {self.env} different scores. Keep one.")
+        return earlier
 
 
 class Suite:

@@ -54,4 +54,10 @@ def log_suite(parent: Path, folder_hash: str, suite: dict[str, Any]) -> None:
 
 
 def read_suites(parent: str | Path) -> dict[str, dict[str, Any]]:
-    return {line["hash"]: line["suite"] for line in read_lines(Path(parent, SUITES))}
+    """By variant, the last. One that states no scores leaves those of another suite in force."""
+    suites: dict[str, dict[str, Any]] = {}
+    for line in read_lines(Path(parent, SUITES)):
+        suite, earlier = line["suite"], suites.get(line["hash"])
+        if suite["scores"] or not earlier or earlier["name"] == suite["name"]:
+            suites[line["hash"]] = suite
+    return suites

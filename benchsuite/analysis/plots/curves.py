@@ -46,10 +46,13 @@ def curves(
 
     tasks = by_task(results.groups)
     has_others = False
+    drawn = set()
     for panel, groups in zip(canvas.panels(list(tasks)), tasks.values()):
         means = {group.label: mean_curve(group, metric, x, smooth) for group in groups}
         limits = value_range(means.values())
         for label, curve in means.items():
+            if len(curve.x) or curve.others:
+                drawn.add(label)
             color = canvas.style(label)["color"]
             _main_line(panel, curve.x, curve.mean, canvas.style(label))
             if band != "none" and label in canvas.styles:
@@ -70,6 +73,8 @@ def curves(
     if seeds:
         caption.append("Thin lines: single runs.")
     caption.append(_smoothing(smooth))
+    if any(group.runs[0].is_baseline and group.label not in drawn for group in results.groups):
+        caption.append(f"Baselines have no curve of {metric} over {x}.")
     if has_others:
         caption.append("Dotted: unfinished runs, and stretches that not all runs cover.")
     legend = canvas.counts(results.groups)

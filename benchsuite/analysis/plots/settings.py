@@ -18,7 +18,8 @@ MOST_CELLS_WITH_TEXT = 100
 
 
 def heatmap(results: RunSet, canvas: Canvas, x: str | None = None, y: str | None = None) -> None:
-    varied = sorted({key for group in results.groups for key in group.settings})
+    grid = [group for group in results.groups if not group.runs[0].is_baseline]
+    varied = sorted({key for group in grid for key in group.settings})
     if not (x and y):
         if len(varied) != 2:
             raise BadInput(f"A heat map needs two settings as x and y. These vary: {', '.join(varied) or 'none'}.")
@@ -28,10 +29,10 @@ def heatmap(results: RunSet, canvas: Canvas, x: str | None = None, y: str | None
         raise BadInput(
             f"{', '.join(sorted(others))} also varies. Filter it, or average over it with by=[{x!r}, {y!r}]."
         )
-    several = len({run.alg for run in results.records}) > 1
-    tasks = split(results.groups, lambda group: f"{group.task}, {group.runs[0].alg}" if several else group.task)
-    texts = {group: _cell_lines(group, group in results.optimistic) for group in results.groups}
-    across, down = (len({hashable(group.runs[0].settings.get(key)) for group in results.groups}) for key in (x, y))
+    several = len({group.alg for group in grid}) > 1
+    tasks = split(grid, lambda group: f"{group.task}, {group.runs[0].alg}" if several else group.task)
+    texts = {group: _cell_lines(group, group in results.optimistic) for group in grid}
+    across, down = (len({hashable(group.runs[0].settings.get(key)) for group in grid}) for key in (x, y))
     has_text = across * down <= MOST_CELLS_WITH_TEXT
     width, height = 4.6, 3.4
     if has_text:  # each cell grows to hold it
