@@ -25,7 +25,7 @@ def keep(folder: Path, output: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, help="such as runs/scores/classic")
+    parser.add_argument("folders", nargs="+", type=Path, help="such as runs/scores/reacher")
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent / "results")
     arguments = parser.parse_args()
     for folder in arguments.folders:

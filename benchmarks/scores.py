@@ -1,16 +1,11 @@
-"""The runs behind the published scores. `--set part=classic` runs one part. Then run keep.py and plots/scores.py."""
+"""The runs behind the PyBullet scores. `--set part=reacher` runs one part. Then run keep.py and plots/scores.py."""
 
 import study
 
 from benchsuite import BadInput, Model, Task
 from benchsuite.cli import run_script
 
-ON_POLICY = ["ppo", "trpo", "npg", "iwpg", "a2c", "vpg"]
 WITH_DEFAULTS = {  # algorithms, and the envs for them
-    "classic": [
-        ([*ON_POLICY, "dqn", "r2d1", "apex", "es"], ["CartPole-v1", "Acrobot-v1"]),
-        ([*ON_POLICY, "sac", "td3", "ddpg", "tqc", "droq", "crossq", "es"], ["Pendulum-v1"]),
-    ],
     "reacher": [(["sac", "td3"], ["ReacherBulletEnv-v0"])],
     "locomotion": [(["ppo"], study.LOCOMOTION[:4])],
 }

@@ -64,6 +64,13 @@ envs:
     actor: {mini_batches: 32}
     critic: {mini_batches: 32}
   LunarLanderContinuous-v3: *lander
+  BipedalWalker-v3:
+    total_steps: 2_000_000
+    steps_per_epoch: 4096
+    noise: annealed
+    initial_std: 0.5
+    actor: {activation: relu, lr: 5e-4}
+    critic: {activation: relu}
   Swimmer-v5:
     steps_per_epoch: 4096
     gamma: 0.9999  # a stroke that pays in the long run first loses ground

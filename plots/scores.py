@@ -7,6 +7,7 @@ import pandas as pd
 from figures import BENCHMARKS, kept
 
 from benchsuite import Results, load_results
+from benchsuite.analysis import baselines
 
 PUBLISHED = {"sb3": ("Stable-Baselines3", "--"), "zoo": ("Zoo", ":"), "study": ("Study", "--")}
 
@@ -40,11 +41,16 @@ def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: P
 source, folder = kept(__doc__)
 short = False
 for part, references in pd.read_csv(BENCHMARKS / "references.csv").groupby("part"):
-    if not (scores := source / f"{part}.csv").exists():
+    if (scores := source / f"{part}.csv").exists():
+        runs = pd.read_csv(scores)
+        results = with_curves(scores, source / f"{part}_curves.csv")
+    elif (bundle := baselines.FOLDER / f"{part}.zip").exists():
+        results = load_results(bundle)  # not as baselines, so that each algorithm has its plain name
+        runs = results.runs
+    else:
         print(f"\n{part}: no runs are kept")
         continue
-    runs = pd.read_csv(scores)
-    draw(with_curves(scores, source / f"{part}_curves.csv"), runs, references, folder / f"{part}.png")
+    draw(results, runs, references, folder / f"{part}.png")
     table = runs.groupby(["env", "alg", "steps"]).score.agg(["mean", "std", "count"]).reset_index()
     table = table.merge(references.drop(columns="part").dropna(axis=1, how="all"), "left")
     short |= bool((table["mean"] < table.least).any())

@@ -126,13 +126,13 @@ def test_the_first_comparison_and_its_figure(shrunk, run_script):
 
 
 @pytest.mark.scripts
-def test_every_algorithms_score_is_kept(shrunk, run_script):
+def test_the_pybullet_scores_are_kept(shrunk, run_script):
     run_script("benchmarks/scores.py", "--num-runs", 1)
     run_script("benchmarks/keep.py", *Path("runs/scores").iterdir(), "-o", ".")
-    parts = ["classic", "locomotion", "reacher", "study"]
+    parts = ["locomotion", "reacher", "study"]
     kept, made = (load_results(*paths).runs for paths in ([f"{part}.csv" for part in parts], ["runs"]))
     assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051)
-    assert set(kept.alg) == set(BUILT_IN) - {"bc", "td3_bc", "iql", "ippo", "mappo", "qmix"}  # see below
+    assert set(kept.alg) == {"ppo", "trpo", "sac", "td3"}
 
 
 @pytest.mark.scripts
