@@ -15,6 +15,7 @@ from benchsuite.algorithms import ES, Apex
 from benchsuite.envs.making import make_simulator, vectorize
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.vector import Transition
+from benchsuite.errors import NotFinite
 from benchsuite.seeding import stream
 
 approx = pytest.approx
@@ -84,9 +85,9 @@ def test_apex_prioritises_a_new_step_by_its_n_step_double_error_and_learns_from_
     assert apex.actor.network.head.weight.flatten().tolist() == approx(slopes, abs=1e-5)
 
 
-def linear_es(**settings):
+def linear_es(rate=1, **settings):
     """Its action at x is wx + b, and both start at 0."""
-    actor = {"hidden_sizes": [], "optimizer": "sgd", "lr": 1}
+    actor = {"hidden_sizes": [], "optimizer": "sgd", "lr": rate}
     options = {"population": 4, "noise_std": 0.5, "exchange_every": 1} | settings
     es = build(ES, Line(spaces.Box(-1, 1, (1,))), actor=actor, **options)
     for parameter in es.actor.parameters():
@@ -233,6 +234,31 @@ def test_what_would_have_no_effect_is_refused(alg, settings, words):
         fit_here(alg, Match, "runs", **settings)
 
 
+@pytest.mark.parametrize(
+    ("utilities", "rate", "error", "words"),
+    [
+        (lambda returns: returns * np.nan, 1, NotFinite, "What utilities gave is not finite at step 4"),
+        (lambda returns: returns.ravel(), 1, BadInput, r"shape \(2, 2\), but gave \(4,\)"),
+        (lambda returns: returns[:1], 1, BadInput, r"but gave \(1, 2\)"),
+        (lambda returns: 1e30 * returns, 1e30, NotFinite, "weights are not finite at step 4"),
+    ],
+)
+def test_es_stops_at_an_update_that_is_not_sound(utilities, rate, error, words):
+    es = linear_es(rate)
+    es.utilities = utilities
+    step(es, [1, 1], [1, 2], [1, 1])
+    with pytest.raises(error, match=words):
+        step(es, [1, 1], [3, 5], [1, 1])
+
+
+@pytest.mark.parametrize("epsilons", [[40, 0], [0, -1], [0, np.nan], [0.1], [[0.1], [0.2]]])
+def test_apex_refuses_epsilons_that_are_not_a_share_for_each_env(epsilons):
+    apex = build(Apex, Match())
+    apex.epsilons = lambda: epsilons
+    with pytest.raises(BadInput, match="from 0 to 1 for each of 2 envs"):
+        apex.start_epoch(1)
+
+
 class Plain(ES):
     def utilities(self, returns):
         return returns - returns.mean()
@@ -241,6 +267,9 @@ class Plain(ES):
 class Squared(Apex):
     def critic_loss(self, batch):
         return self.errors(batch).square()
+
+    def batch_targets(self, batch):
+        return super().batch_targets(batch) * batch.importance[:, None]
 
 
 @two_cores

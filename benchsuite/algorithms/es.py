@@ -9,7 +9,7 @@ from torch import Tensor
 from benchsuite.algorithms.base import Algorithm
 from benchsuite.compile import Step, live
 from benchsuite.envs.vector import Transition
-from benchsuite.errors import BadInput
+from benchsuite.errors import BadInput, NotFinite
 from benchsuite.experiment.settings import ESSettings
 from benchsuite.learning import Setup
 from benchsuite.learning.members import Members
@@ -55,12 +55,25 @@ class ES(Algorithm):
 
     def update(self) -> None:
         returns = np.array([(pair.added, pair.taken) for pair in self.generation])
-        utilities = self.utilities(returns)
+        utilities = self._checked_utilities(returns)
         slope = np.zeros(len(self._gradient))
         for pair, (added, taken) in zip(self.generation, utilities):
             slope += (added - taken) * self.pairs.noise(pair.env, pair.number)
         self._gradient[:] = -slope / (returns.size * self.settings.noise_std)
         self._descend()
+
+    def _checked_utilities(self, returns: Array) -> Array:
+        utilities = np.asarray(self.utilities(returns), float)
+        if utilities.shape != returns.shape:
+            raise BadInput(f"utilities must keep the returns' shape {returns.shape}, but gave {utilities.shape}.")
+        if not np.isfinite(utilities).all():
+            raise NotFinite(f"What utilities gave is not finite at step {self.steps}. Returns may all be equal.")
+        return utilities
+
+    def check_finite(self) -> None:
+        super().check_finite()
+        if not np.isfinite(self._members.center()).all():
+            raise NotFinite(f"The actor's weights are not finite at step {self.steps}.")
 
     def _step_optimizer(self) -> None:
         actor = self.settings.actor
