@@ -17,7 +17,7 @@ ACTIONS = {
     "Discrete": spaces.Discrete(2, start=3),
     "MultiDiscrete": spaces.MultiDiscrete([2, 3]),
     "MultiBinary": spaces.MultiBinary(2),
-    "Text": spaces.Text(4),
+    "Text": spaces.Text(4, charset="ab"),  # in Gymnasium 1.2, the default has another order in each process
     "Unbounded": spaces.Box(-np.inf, np.inf, (2,)),
 }
 
