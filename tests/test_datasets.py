@@ -17,12 +17,13 @@ from minari.data_collector import EpisodeBuffer
 from support import TINY, fit_here, record, status
 from toys import Doors, Match, Nested, match_dataset
 
-from benchsuite import BadInput, Model
+from benchsuite import BadInput, Model, RunsFailed
 from benchsuite.algorithms import DQN, IQL
 from benchsuite.datasets import store, trajectories
 from benchsuite.datasets.source import DatasetSource, locate
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout
 from benchsuite.envs.vector import Transition
+from benchsuite.experiment.saved_config import SavedConfig
 from benchsuite.learning import Setup
 from benchsuite.playback import Saved
 from benchsuite.ranks import Ranks
@@ -85,7 +86,7 @@ def recorded(path, env, **settings):
     return path, score
 
 
-def in_minari(env, episodes=8, **options):
+def in_minari(env, episodes=8, tells_seeds=True, **options):
     """Returns each step's flat observation, action, reward, next observation and whether it terminated."""
     buffers, steps, layout = [], [], layouts(env)[0]
     env.action_space.seed(0)
@@ -100,7 +101,7 @@ def in_minari(env, episodes=8, **options):
             seen.append(reached)
         columns = dict(zip(("actions", "rewards", "terminations", "truncations"), map(list, zip(*taken))))
         stacked = layout.nest(np.array([leaf.of(item) for item in seen]) for leaf in layout.leaves)
-        buffers.append(EpisodeBuffer(seed=seed, observations=stacked, **columns))
+        buffers.append(EpisodeBuffer(seed=seed if tells_seeds else None, observations=stacked, **columns))
     with warnings.catch_warnings(action="ignore"):  # of its missing author and the like
         minari.create_dataset_from_buffers("test/made-v0", buffers, env, **options)
     return [np.array(column) for column in zip(*steps)]
@@ -187,7 +188,7 @@ def test_a_dataset_of_another_task_is_flagged_and_one_through_other_wrappers_is_
     with warnings.catch_warnings(action="error"):
         run = fit_here("iql", "Pendulum-v1", "runs", **options).runs.path[0]
     assert "notes" not in status(run) and not status(run)["inputs"]
-    with pytest.warns(UserWarning, match="another task.*other observations"):
+    with pytest.warns(UserWarning, match="another task.*other observations|other env_kwargs: g"):
         run = fit_here("iql", "Pendulum-v1", "runs", env_kwargs={"g": 2}, **options).runs.path[0]
     assert "may be of another task" in status(run)["notes"][0]
 
@@ -213,7 +214,7 @@ def test_trajectories_know_their_wrappers_and_masks():
         compiled("iql", env_kwargs={}, dataset=path, wrappers=delay)  # it holds the task's rewards
     with pytest.raises(BadInput, match="recorded through DelayObservation"):
         compiled(env_kwargs={}, dataset=path)
-    with pytest.raises(BadInput, match="NormalizeReward changes"):
+    with pytest.raises(BadInput, match=r"NormalizeReward changes.*from beneath it"):
         compiled("iql", env_kwargs={}, dataset=path, wrappers=[*delay, "NormalizeReward"])
 
     path, _ = recorded("masked.npz", Doors, action_masks=True)
@@ -224,6 +225,42 @@ def test_trajectories_know_their_wrappers_and_masks():
 
 class Bonus(gymnasium.Wrapper):
     pass
+
+
+class Same(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
+    """No replay shows it, as with one that acts only late in an episode."""
+
+    def __init__(self, env):
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def observation(self, observation):
+        return observation
+
+
+def test_a_users_wrapper_and_other_arguments_are_noticed_without_a_replay():
+    with pytest.raises(BadInput, match="observations were recorded through Same"):
+        compiled(env_kwargs={}, dataset=recorded("d.npz", Match, wrappers=[Same])[0])
+
+    in_minari(Same(gymnasium.make("Pendulum-v1", g=2, max_episode_steps=3)), tells_seeds=False)
+    options = {"env": "Pendulum-v1", "dataset": "test/made-v0"}
+    with warnings.catch_warnings(action="error"):
+        compiled(env_kwargs={"g": 2.0}, wrappers=[Same], **options)
+    with pytest.warns(UserWarning) as caught:
+        compiled(env_kwargs={}, **options)
+    assert [str(warning.message) for warning in caught] == [
+        "The dataset made-v0 was recorded with other env_kwargs: g.",
+        "The dataset made-v0 was recorded through Same, which this env lacks.",
+    ]
+
+
+def test_a_damaged_file_is_blamed_wherever_the_damage_is():
+    whole = Path(counting("d.npz", [(2, "cut")])).read_bytes()
+    directory = whole.index(b"PK\x01\x02")
+    for place in (directory + 6, directory + 8, len(whole) - 3, 100):  # version, flags, offset and content
+        Path("d.npz").write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
+        with pytest.raises(BadInput, match=r"The dataset \S+d.npz can't be used"):
+            opened("d.npz", Match("Box"))
 
 
 def test_what_cannot_be_checked_is_flagged():
@@ -333,5 +370,7 @@ def test_runs_map_one_converted_copy_and_never_learn_from_other_content():
     model = compiled(dataset="d.npz", **QUICK | {"total_steps": 16})
     converted.unlink()
     counting("d.npz", [(3, "cut")])
-    with pytest.raises(Exception, match="has changed or gone since compile"):
+    with pytest.raises(RunsFailed, match="has changed or gone since compile"):
         model.fit(quiet=True)
+    config = SavedConfig.read(json.loads(Path(run, "config.json").read_text()), run)
+    assert "d.npz has changed" in config.difference(compiled(dataset="d.npz", **QUICK).tasks[0].variant)

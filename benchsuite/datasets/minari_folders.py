@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from benchsuite.datasets.recording import Array, Origin, Recording, Stretch, check_spaces
+from benchsuite.datasets.origins import Origin, digests_of
+from benchsuite.datasets.recording import Array, Recording, Stretch, check_spaces
 from benchsuite.envs.spaces import ActionLayout, Leaf, ObservationLayout
 from benchsuite.errors import BadInput
 from benchsuite.extras import needs_extra
@@ -55,6 +56,7 @@ def read(folder: Path, layout: ObservationLayout, actions: ActionLayout) -> Reco
         env=spec and spec.id,
         wrappers=spec and [wrapper.name for wrapper in spec.additional_wrappers],
         seed=None if first.get("options") else first.get("seed"),
+        arguments=spec and digests_of(spec.kwargs),
     )
     return origin, (_stretch(episode, layout) for episode in _episodes(dataset) if len(episode))
 

@@ -1,29 +1,18 @@
 """What a reader of any format gives: where the steps came from, and the steps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from benchsuite.datasets.origins import Origin
 from benchsuite.envs.spaces import Leaf, ObservationLayout, Space
 from benchsuite.errors import BadInput
 
 Array = NDArray[Any]
 ENDLESS = 1e6  # a bound beyond it stands in for infinity
-
-
-@dataclass(frozen=True)
-class Origin:
-    """None is for what the file does not say."""
-
-    env: str | None = None
-    wrappers: list[str] | None = None
-    """The class names of those whose effects the steps show."""
-    seed: int | None = None
-    """Of the first episode's reset."""
 
 
 class Stretch(NamedTuple):
@@ -59,8 +48,8 @@ def _are_same(first: Space, second: Space) -> bool:
     if first.shape != second.shape:
         return False
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
-        bounds = (np.array([box.low, box.high], float).clip(-ENDLESS, ENDLESS) for box in (first, second))
-        return bool(np.allclose(*bounds))
+        theirs, ours = (np.array([box.low, box.high], float).clip(-ENDLESS, ENDLESS) for box in (first, second))
+        return bool(np.allclose(theirs, ours))
     alike = (np.array_equal(getattr(first, name, 0), getattr(second, name, 0)) for name in ("nvec", "start"))
     is_same_kind = any(
         isinstance(first, kind) and isinstance(second, kind)

@@ -17,13 +17,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from benchsuite.datasets.converting import Converter
-from benchsuite.datasets.recording import Array, Origin
+from benchsuite.datasets.origins import Origin
+from benchsuite.datasets.recording import Array
 from benchsuite.datasets.source import DatasetSource
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, describe_space
 from benchsuite.errors import BadInput
 from benchsuite.machine_code.store import cache_folders, locked
 
-REVISION = 1  # raise it when a conversion would come out differently
+REVISION = 2  # raise it when a conversion would come out differently
 ALIGNMENT = 64  # bytes
 KEPT_SECONDS = 30 * 24 * 3600  # after its last use
 

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.datasets.recording import Array, Origin, Recording, Stretch, check_spaces
+from benchsuite.datasets.origins import Origin
+from benchsuite.datasets.recording import Array, Recording, Stretch, check_spaces
 from benchsuite.envs.spaces import ActionLayout, ObservationLayout, build_space, describe_space
 from benchsuite.errors import BadInput
 
@@ -37,17 +37,17 @@ def read(path: Path, layout: ObservationLayout, actions: ActionLayout) -> Record
 
 
 def _load(path: Path) -> dict[str, Array]:
-    if not zipfile.is_zipfile(path):
-        raise BadInput("it is no whole .npz file, such as `benchsuite eval --trajectories` writes")
     try:
+        if not zipfile.is_zipfile(path):
+            raise BadInput("it is no whole .npz file, such as `benchsuite eval --trajectories` writes")
         with np.load(path, allow_pickle=False) as file:
             if missing := [name for name in (*PER_STEP, "ending") if name not in file]:
                 raise BadInput(f"it lacks the arrays {', '.join(missing)}")
             return {name: file[name] for name in (*PER_STEP, "ending", "origin") if name in file}
     except BadInput:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise BadInput(f"it can't be read ({error})") from None
+    except Exception as error:  # damage shows as errors of many kinds
+        raise BadInput(f"it can't be read ({type(error).__name__}: {error})") from None
 
 
 def _checked_origin(text: Array, layout: ObservationLayout, actions: ActionLayout) -> Origin:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from benchsuite.datasets.source import name_of
 from benchsuite.envs.installed import PROJECT, project_root
 from benchsuite.envs.source import resolve_env
 from benchsuite.envs.wrapping import CODE_DIGEST, STOCK_NAMES
@@ -49,6 +50,7 @@ class SavedConfig(BaseModel):
     revision: int
     code: str | None = None
     env_code: str | None = None
+    dataset_digest: str | None = None
     where: str
     """The file, or the run's folder."""
 
@@ -141,6 +143,8 @@ class SavedConfig(BaseModel):
         recorded, ours = dotted(self.settings), dotted(variant.recorded)
         if any(ours.get(key) != value for key, value in recorded.items() if key not in variant.settings.LOGGING):
             return None  # the user has changed them
+        if variant.dataset and self.dataset_digest not in (None, variant.dataset.digest):
+            return f"The dataset {name_of(variant.dataset.setting)} has changed since the config's run."
         if self.settings_hash != variant.settings_hash and self.code:
             return "A setting was added, or a file that one names has moved or changed, so this run has another hash."
         return "This run has another hash than the config's, as after a fix in benchsuite or an edit of your code."

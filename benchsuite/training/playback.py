@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchsuite.datasets.fitting import wrappers_in_trajectories
-from benchsuite.datasets.recording import Origin
+from benchsuite.datasets.origins import origin_of
 from benchsuite.datasets.trajectories import PER_STEP, write
 from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
@@ -128,7 +127,7 @@ def play_back(
         writer.close()
     if trajectories:
         endings = {"ending": [row["ending"] for row in rows]}
-        origin = Origin(env.name, wrappers_in_trajectories(simulator.envs[0]), episode_seed(seed, 0))
+        origin = origin_of(simulator.envs[0], env.name, kwargs, episode_seed(seed, 0))
         write(trajectories, recorder.columns | endings, origin, simulator.observations, simulator.actions)
     return [row | policy.returns_of(row, "info/") for row in rows]
 
