@@ -15,7 +15,8 @@ class Party(ParallelEnv):
     metadata = {"name": "party"}  # noqa: RUF012
     possible_agents = ("red_0", "blue", "red_1")
 
-    def __init__(self, blue="Discrete", masks=None, blue_pay=1.0):
+    def __init__(self, blue="Discrete", masks=None, blue_pay=1.0, order=1):
+        self.possible_agents = self.possible_agents[::order]
         self.masks, self.blue_pay = masks, blue_pay
         self.state_space = spaces.Box(-9, 9, (4,))
         self.seen = {"red": spaces.Box(-9, 9, (2,)), "blue": spaces.Box(-9, 9, (3,))}
@@ -75,6 +76,35 @@ class Party(ParallelEnv):
         observations, infos = self.draw(self.agents + joining)
         self.agents = [agent for agent in self.agents if not leaves[agent]] + joining
         return observations, rewards, terminations, truncations, infos
+
+
+class Scripted(ParallelEnv):
+    """Three steps. `leaving` ends the scout at the first, and `changes` replace parts of a step's result."""
+
+    metadata = {}  # noqa: RUF012
+    possible_agents = ("scout", "base")
+
+    def __init__(self, leaving="terminations", changes=None, stays=False):
+        self.leaving, self.changes, self.stays = leaving, changes or {}, stays
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.steps = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, 0), {agent: {"action_mask": [1, 1]} for agent in self.agents}
+
+    def step(self, actions):
+        self.steps += 1
+        infos = {"base": {"action_mask": [1, 1], "cost": [30, 40]}, "scout": {"cost": [10, 20]}}
+        result = {"observations": dict.fromkeys(actions, 0), "rewards": dict.fromkeys(actions, 1.0)}
+        result |= {"terminations": {"base": self.steps == 3}, "truncations": {}, "infos": infos}
+        result[self.leaving]["scout"] = self.steps == 1
+        self.agents = self.agents if self.stays else ["base"][: 3 - self.steps]
+        return tuple((result | self.changes.get(self.steps, {})).values())
 
 
 class Diary(BaseParallelWrapper):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from support import TINY, fit_here, last_checkpoint, record, run_on_ranks, status, two_cores
-from team_envs import Centred, Diary, Party, Tenfold
+from team_envs import Centred, Diary, Party, Scripted, Tenfold
 from toys import Crash
 
 from benchsuite import BadInput, Model, RunsFailed, load_policy
@@ -196,6 +196,49 @@ def test_shared_statistics_leave_out_absent_agents():
         assert normalizer.variance == pytest.approx(np.var(seen, 0), abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "leaving, steps, first_reward, is_lost",
+    [("terminations", 6, 1 + 0.25 * 8, False), ("truncations", 6, 1, True), ("terminations", 2, 1, True)],
+)
+def test_an_agent_learns_from_what_it_is_paid_after_leaving_or_the_run_says_so(leaving, steps, first_reward, is_lost):
+    env = partial(Scripted, leaving, {3: {"rewards": {"scout": 8.0, "base": 1.0}}})
+    algorithm, envs = build(IPPO, env, steps_per_epoch=6, rollout_steps=steps, gamma=0.5, traced=False)
+    seen, update = [], algorithm.update
+    algorithm.update = lambda: seen.extend(algorithm.batch.agent_rewards.tolist()) or update()
+    stepper(algorithm, envs)()
+    assert seen == [[first_reward, 1], [0, 1], [0, 1]] * 2
+    assert [episode.info["return/scout"] for episode in envs.take_finished()] == [9, 9]
+    assert ["scout were paid" in doubt for doubt in algorithm.doubts_at_end()] == [True] * is_lost
+
+
+class Thrifty(IPPO):
+    info_fields = ("cost",)
+
+    def shape_rewards(self, batch):
+        return batch.rewards - batch.cost[:, 1]
+
+
+def test_each_agent_has_the_fields_of_its_own_info():
+    algorithm, envs = build(Thrifty, Scripted, steps_per_epoch=3, traced=False)
+    stepper(algorithm, envs)()
+    assert algorithm.batch.agent_rewards.tolist() == [[-19, -39], [0, -39], [0, -39]]
+
+
+def test_only_qmix_needs_the_mask_of_a_truncated_agent():
+    options = {"action_masks": True, "steps_per_epoch": 3, "traced": False}
+    stepper(*build(IPPO, partial(Scripted, "truncations"), **options))()
+    with pytest.raises(BadInput, match="'scout' was truncated without"):
+        stepper(*build(QMIX, partial(Scripted, "truncations"), **options))()
+
+
+def test_an_agent_that_never_acted_has_no_return():
+    _, envs = build(IPPO, Party, traced=False)
+    envs.time_limit = 2  # the step at which blue joins
+    for _ in range(2):
+        envs.step(np.zeros((1, 3)))
+    assert [name for name in envs.take_finished()[0].info if "return" in name] == ["return/red_0", "return/red_1"]
+
+
 def set_weights(module, *values):
     for parameter, value in zip(module.parameters(), values, strict=True):
         parameter.detach().copy_(torch.tensor(value, dtype=torch.float32).expand_as(parameter))
@@ -265,10 +308,13 @@ def test_a_subclass_and_an_encoder_are_written_as_for_one_agent(capsys):
     assert played.pop("steps") > 10 and sum(played.values()) <= 1
 
 
-def test_each_exported_policy_acts_as_in_the_team():
+def test_a_saved_team_keeps_to_its_agents_and_each_exported_policy_acts_as_in_it():
     import onnxruntime
 
-    policy = load_policy(fit("mappo", "runs"))
+    run = fit("mappo", "runs")
+    with pytest.raises(RunsFailed, match="a policy for the agents"):
+        fit("mappo", "runs", init_from=run, env_kwargs={"order": -1})
+    policy = load_policy(run)
     red = onnxruntime.InferenceSession(policy.export("team.onnx") / "red.onnx")
     seen, mask = np.random.default_rng(0).normal(2, 4, (20, 2)).astype(np.float32), np.array([True, False, True])
     inputs = {
@@ -361,6 +407,9 @@ class Restarting(Tenfold):
         ("qmix", "CartPole-v1", {}, "this env has one agent"),
         ("qmix", Party, {"env_kwargs": {"blue": "Box"}}, "the space of blue"),
         ("ippo", "mpe2.simple_v3:env", {}, "take turns"),
+        ("ippo", Party, {"eval_env_kwargs": {"order": -1}}, "or their order"),
+        ("ippo", Scripted, {"env_kwargs": {"stays": True}}, "'scout' was terminated or truncated, but is still"),
+        ("ippo", partial(Scripted, changes={1: {"rewards": {0: 1.0}}}), {}, "gave a reward to 0"),
         ("ippo", Vanishing, {}, "'red_1' left"),
         ("ippo", Party, {"policies": "shared"}, "red_0 and blue can't share"),
         ("ippo", Party, {"policies": "seperate"}, "Give one of by_kind"),

@@ -30,7 +30,10 @@ class IPPO(TeamAlgorithm, PPO):
 
     def __init__(self, setup: Setup) -> None:
         check_info_fields(self.info_fields)
+        for name in {"weights", "acted", *AGENT_FIELDS}.intersection(self.info_fields):
+            raise BadInput(f"info_fields has {name!r}, a name that a team's batches use. Rename it with a wrapper.")
         self.info_fields = (*AGENT_FIELDS, *self.info_fields)
+        self._by_agent = (*self.info_fields, "values", "log_probs", "advantages", "returns", "weights")
         super().__init__(setup)
 
     def _stochastic_actors(self) -> list[Any]:
@@ -63,11 +66,11 @@ class IPPO(TeamAlgorithm, PPO):
         return distribution
 
     def _actor_losses(self, policy: int, batch: Batch) -> Tensor:
-        own = AgentBatch(batch, self.actor, policy)
+        own = AgentBatch(batch, self.actor, policy, self._by_agent)
         return _over_agents(self.actor_objective(own), own)
 
     def _critic_losses(self, policy: int, batch: Batch) -> Tensor:
-        own = AgentBatch(batch, self.actor, policy)
+        own = AgentBatch(batch, self.actor, policy, self._by_agent)
         return _over_agents(self.critic_loss(self.critic.values(policy, batch.observations), own), own)
 
     # The update
@@ -99,7 +102,7 @@ class IPPO(TeamAlgorithm, PPO):
         return torch.stack([_over_agents(function(own), own) for own in self._agent_batches(batch)], 1)
 
     def _agent_batches(self, batch: Batch) -> list[AgentBatch]:
-        return [AgentBatch(batch, self.actor, policy) for policy in range(len(self.shares))]
+        return [AgentBatch(batch, self.actor, policy, self._by_agent) for policy in range(len(self.shares))]
 
     # From acting to a batch, whose values, rewards and advantages have a column for each agent
 
@@ -132,6 +135,15 @@ class IPPO(TeamAlgorithm, PPO):
             log_probs.append(actor.distribution(outputs[-1]).log_prob(own.actions))
         values = self.critic(batch.observations)
         return torch.cat([values, team.by_agent.joined(log_probs), team.by_option.joined(outputs)], 1)
+
+    def doubts_at_end(self) -> list[str]:
+        return super().doubts_at_end() + [
+            f"Agents of {name} were paid while they took no part, and could not learn from all of that. Such a reward "
+            "counts for the step that terminated the agent, if that is in the same rollout. Raise rollout_steps, or "
+            "pay agents when they leave."
+            for name, share in zip(self.actor.names, self.shares)
+            if share.has_lost_rewards
+        ]
 
     def forget_episodes(self, envs: list[int]) -> None:
         first = self.ranks.envs.start

@@ -3,8 +3,11 @@
 from torch import Tensor, nn
 
 from benchsuite.algorithms.dqn import DQN
+from benchsuite.algorithms.off_policy import Array
 from benchsuite.algorithms.team import TeamAlgorithm
 from benchsuite.envs.teams.layout import TeamLayout
+from benchsuite.envs.vector import Transition
+from benchsuite.errors import BadInput
 from benchsuite.experiment.team_settings import QMIXSettings
 from benchsuite.learning import Batch, Setup, Target
 from benchsuite.nn.mixers import MonotonicMixer, SumMixer
@@ -55,6 +58,11 @@ class QMIX(TeamAlgorithm, DQN):
 
     def critic_loss(self, batch: Batch) -> Tensor:
         return self.errors(batch).square()
+
+    def observe(self, observations: Array, actions: Array, transition: Transition) -> None:
+        if names := [name for info in transition.infos for name in info["agents_without_masks"]]:
+            raise BadInput(f"{names[0]!r} was truncated without a legal action in its mask, which qmix's targets need.")
+        super().observe(observations, actions, transition)
 
     def update(self) -> None:
         super().update()

@@ -94,6 +94,8 @@ def probe(variants: list[Variant], num_cores: int | None, in_process: bool) -> d
         trained, scored = outcomes[training].value, outcomes[evaluation].value
         if isinstance(variant.settings, TeamSettings):
             assign_policies(variant.settings.policies, trained.agents)
+        if list(trained.agents or ()) != list(scored.agents or ()):
+            raise BadInput(f"eval_env_kwargs change the possible_agents of {training.id}, or their order.")
         if (trained.observations, trained.actions) != (scored.observations, scored.actions):
             raise BadInput(
                 f"eval_env_kwargs change the spaces of {training.id}, so the policy would not fit. "

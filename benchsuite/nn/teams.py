@@ -1,6 +1,6 @@
 """Networks for a team. Each policy is an ordinary actor, which gets a row for each of its agents."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from benchsuite.envs.spaces import ObservationLayout
+from benchsuite.envs.teams.env import AGENT_FIELDS
 from benchsuite.envs.teams.layout import Agent, TeamLayout, stretches
 from benchsuite.nn.actors import ACTORS, Actor
 from benchsuite.nn.batch import Batch
@@ -200,16 +201,17 @@ class TeamCritic(nn.Module):
 class AgentBatch(Batch):
     """A team's batch as one policy sees it: with a row for each sample and agent, and the fields of a single agent."""
 
-    def __init__(self, batch: Batch, actor: TeamActor, policy: int) -> None:
+    def __init__(self, batch: Batch, actor: TeamActor, policy: int, by_agent: Collection[str]) -> None:
+        """The fields `by_agent` have a column for each agent. All agents get the whole of any other."""
         super().__init__({}, range(len(batch) * len(actor.groups[policy])), 1)
         self.team, self.policy = batch, policy
-        self._actor = actor
+        self._actor, self._by_agent = actor, by_agent
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):
             raise AttributeError(name)
-        is_twice = name in ("rewards", "terminated", "ended", "acted")  # the team has its own under these names
-        vars(self)[name] = values = self._own(name, getattr(self.team, f"agent_{name}" if is_twice else name))
+        field = f"agent_{name}" if f"agent_{name}" in AGENT_FIELDS else name  # the team has rewards and ends too
+        vars(self)[name] = values = self._own(field, getattr(self.team, field))
         return values
 
     def _own(self, name: str, field: Tensor) -> Tensor:
@@ -219,6 +221,7 @@ class AgentBatch(Batch):
             return seen
         if name in ("actions", "outputs"):
             return (actor.by_action if name == "actions" else actor.by_option).part(policy, field)
-        if field.shape[1:] == (sum(actor.by_agent.counts),):
-            return actor.by_agent.part(policy, field).flatten()
+        if name in self._by_agent:
+            own: Tensor = actor.by_agent.parts[policy](field)
+            return own.flatten(0, 1)
         return field[:, None].expand(-1, len(actor.groups[policy]), *field.shape[1:]).flatten(0, 1)

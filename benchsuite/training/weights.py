@@ -38,6 +38,9 @@ def take_weights(algorithm: Algorithm, policy: dict[str, Any], networks: dict[st
 
 
 def _check_policy(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    their_agents, our_agents = _agents(theirs), _agents(ours)
+    if their_agents != our_agents:
+        raise BadInput(f"init_from has a policy for the agents {their_agents}, but this run's are {our_agents}.")
     found = _shapes(theirs["state"]["actor"])
     needed = _shapes(ours["state"]["actor"])
     if found != needed:
@@ -47,6 +50,11 @@ def _check_policy(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
         our_value = ours["architecture"].get(name)
         if their_value != our_value:
             raise BadInput(f"init_from has a policy whose {name} is {their_value}, but this run's is {our_value}.")
+
+
+def _agents(policy: dict[str, Any]) -> list[str]:
+    """A team's networks know them by their place."""
+    return [name for name, *_ in policy["team"]["agents"]] if "team" in policy else []
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from benchsuite.envs.masks import KEY, is_in_observations
+from benchsuite.envs.masks import KEY, MaskLayout, is_in_observations
 from benchsuite.envs.simulator import GymnasiumSimulator, check_reward, numbers_in
 from benchsuite.envs.teams.layout import TeamActions, TeamLayout
 from benchsuite.envs.wrappers import Env, is_a, layers
@@ -37,6 +37,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         self.action_space = TeamActions(self.layout).space
         self.metadata = getattr(env, "metadata", {})
         self.acting: list[int] = []
+        self.unmasked: list[str] = []  # those that the last step truncated without a mask
         self.returns: dict[int, float] = {}  # of those that have taken part in the episode
 
     @property
@@ -50,7 +51,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         self.acting = self._listed()
         if not self.acting:
             raise BadInput("The env has no agents after its reset. It must list them in its attribute `agents`.")
-        self.returns = dict.fromkeys(self.acting, 0.0)
+        self.returns = {}
         if self.meter:
             self.meter.after_reset()
         return self._row(self.acting, *result), {}
@@ -64,14 +65,11 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         rewards = self._numbers(by_agent)
         terminated = [bool(terminations.get(key)) for key in keys]
         ended = [done or bool(truncations.get(key)) for key, done in zip(keys, terminated)]
-        self.acting = [index for index in self._listed() if not ended[index]]
-        for index in set(acted).difference(self.acting):
-            if not ended[index]:
-                raise BadInput(f"{keys[index]!r} left the env's agents, but was neither terminated nor truncated.")
+        self.acting = self._staying(ended)
         shown = self.acting + [index for index in acted if ended[index] and not terminated[index]]
 
         earned = self._numbers(self.meter.take(is_last=not self.acting)) if self.meter else rewards
-        for index in self.acting:
+        for index in acted:
             self.returns.setdefault(index, 0.0)
         for index, reward in enumerate(earned):
             if reward:
@@ -79,7 +77,25 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         has_acted = [index in acted for index in range(len(keys))]
         info: dict[str, Any] = self._means(infos) | dict(zip(AGENT_FIELDS, (rewards, has_acted, terminated, ended)))
         info["agent_returns"], info["agent_earnings"] = self.returns.copy(), earned
-        return self._row(shown, observations, infos), sum(rewards), not shown, bool(shown) and not self.acting, info
+        info["agent_infos"] = [dict(infos.get(key) or ()) for key in keys]
+        row = self._row(shown, observations, infos)
+        info["agents_without_masks"] = self.unmasked
+        return row, sum(rewards), not shown, bool(shown) and not self.acting, info
+
+    def _staying(self, ended: list[bool]) -> list[int]:
+        """When the last ones end, it does no harm if the env still lists them."""
+        listed = self._listed()
+        for index in set(self.acting).difference(listed):
+            if not ended[index]:
+                raise BadInput(f"{self.keys[index]!r} left the env's agents, but was neither terminated nor truncated.")
+        staying = [index for index in listed if not ended[index]]
+        if staying and staying != listed:
+            name = next(self.keys[index] for index in listed if ended[index])
+            raise BadInput(
+                f"{name!r} was terminated or truncated, but is still among the env's agents. Remove it there. It may "
+                "join again at a later step."
+            )
+        return staying
 
     def _listed(self) -> list[int]:
         listed = set(self.env.agents)
@@ -91,7 +107,9 @@ class TeamEnv(gymnasium.Env[Any, Any]):
     def _numbers(self, rewards: ByAgent) -> list[float]:
         if not isinstance(rewards, Mapping):
             raise BadInput(f"A parallel env must give its rewards by agent, but this one gave {rewards!r}.")
-        for reward in rewards.values():
+        for key, reward in rewards.items():
+            if key not in self.keys:
+                raise BadInput(f"The env gave a reward to {key!r}, which is not among its possible_agents {self.keys}.")
             if not isinstance(reward, float | int):
                 check_reward(reward)
         return [float(np.asarray(rewards.get(key, 0.0)).item()) for key in self.keys]
@@ -106,7 +124,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
 
     def _row(self, shown: list[int], observations: ByAgent, infos: ByAgent) -> Array:
         layout = self.layout
-        row = layout.empty_row()
+        row, self.unmasked = layout.empty_row(), []
         for index in shown:
             agent, key = layout.agents[index], self.keys[index]
             if key not in observations:
@@ -115,10 +133,25 @@ class TeamEnv(gymnasium.Env[Any, Any]):
             row[layout.flag_columns.start + index] = 1
             if agent.masks:
                 holder = observations[key] if is_in_observations(agent.observations.space) else infos.get(key, {})
-                row[agent.mask_columns] = agent.masks.flatten(holder.get(KEY))
+                row[agent.mask_columns] = self._mask(index, agent.masks, holder.get(KEY))
         if layout.state and shown:
             row[layout.state_columns] = layout.state.flatten([self.env.state()])[0]
         return row
+
+    def _mask(self, index: int, masks: MaskLayout, mask: Any) -> Array:
+        """An agent that is truncated chooses nothing more, so an algorithm may do without its mask."""
+        if index not in self.acting and (mask is None or not np.any(np.concatenate([*mask], axis=None))):
+            self.unmasked.append(str(self.keys[index]))
+            return np.ones(masks.size, bool)
+        if mask is None:
+            raise BadInput(
+                f"action_masks is on, but the env gave no mask for {self.keys[index]!r}. Publish it as the key {KEY!r} "
+                "of that agent's observation or info."
+            )
+        try:
+            return masks.flatten(mask)
+        except BadInput as error:
+            raise BadInput(f"For the agent {self.keys[index]!r}: {error}") from None
 
     def render(self) -> Any:
         return self.env.render()
