@@ -369,6 +369,12 @@ def test_agents_are_mapped_to_policies(choice, expected):
     assert assign_policies(IPPO.Settings(policies=choice).policies, AGENTS) == expected.split()
 
 
+def test_agents_whose_observations_flatten_in_another_order_share_no_policy():
+    parts = [("x", TWO[0]), ("y", TWO[0])]
+    agents = {"a_0": (spaces.Dict(parts), TWO[1]), "a_1": (spaces.Dict(parts[::-1]), TWO[1])}
+    assert assign_policies("by_kind", agents) == ["a_0", "a_1"]
+
+
 def test_a_mapping_is_one_setting_of_a_grid_and_a_policys_return_can_be_the_score():
     grid = {"policies": ["by_kind", {"red_*": "red", "blue": "loss"}]}
     results = fit_here("ippo", Party, "runs", param_grid=grid, total_steps=64, traced=False, **ON)

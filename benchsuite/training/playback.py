@@ -15,7 +15,7 @@ from benchsuite.datasets.trajectories import PER_STEP, write
 from benchsuite.envs.making import make_evaluation_simulator
 from benchsuite.envs.simulator import Simulator
 from benchsuite.envs.source import EnvSource, import_registry
-from benchsuite.envs.spaces import ActionLayout, ObservationLayout
+from benchsuite.envs.spaces import ObservationLayout
 from benchsuite.envs.statistics import install
 from benchsuite.envs.teams.layout import TeamLayout
 from benchsuite.errors import BadInput
@@ -90,7 +90,10 @@ def play_back(
     side_by_side = 1 if watched else min(8, settings.eval_episodes)
     env = _as_in_training(env.with_settings(settings), policy.observations)
     simulator = make_evaluation_simulator(env, side_by_side, kwargs, settings)
-    if _form(simulator.observations, simulator.actions) != _form(policy.observations, policy.actions):
+    trained, found = (list(getattr(side.observations, "agent_spaces", ())) for side in (policy, simulator))
+    if trained != found:
+        raise BadInput(f"The policy is for the agents {trained}, but {env.name} has {found}.")
+    if (simulator.observations.size, simulator.actions.size) != (policy.observations.size, policy.actions.size):
         raise BadInput(
             f"The policy is for {policy.observations.space} and {policy.actions.space}, which are not the spaces of "
             f"{env.name}."
@@ -136,10 +139,6 @@ def _as_in_training(env: EnvSource, layout: ObservationLayout) -> EnvSource:
     if isinstance(layout, TeamLayout):
         return replace(env, is_masked=layout.is_masked, reads_state=layout.state is not None)
     return replace(env, is_masked=layout.mask_size > 0)
-
-
-def _form(observations: ObservationLayout, actions: ActionLayout) -> tuple[Any, ...]:
-    return observations.size, actions.size, list(getattr(observations, "agent_spaces", ()))
 
 
 def _open_video(path: Path, rate: float) -> Any:

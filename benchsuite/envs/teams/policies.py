@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
+from benchsuite.envs.spaces import ObservationLayout, Space
 from benchsuite.envs.teams.layout import AgentSpaces
 from benchsuite.errors import BadInput
 
@@ -26,7 +27,7 @@ def assign_policies(choice: Choice, agents: AgentSpaces) -> list[str]:
         if not isinstance(policy, str) or not policy:
             raise BadInput(f"policies must give each agent the name of a policy, but gives {name} {policy!r}.")
         first = firsts.setdefault(policy, name)
-        if agents[first] != agents[name]:
+        if not _are_alike(agents[first], agents[name]):
             raise BadInput(
                 f"{first} and {name} can't share the policy {policy!r}, since their spaces differ: {agents[first]} and "
                 f"{agents[name]}. Give them separate policies, or pad their spaces with a wrapper."
@@ -34,11 +35,17 @@ def assign_policies(choice: Choice, agents: AgentSpaces) -> list[str]:
     return policies
 
 
+def _are_alike(one: tuple[Space, Space], other: tuple[Space, Space]) -> bool:
+    """Equal Dict spaces may have their keys in another order, and then flatten differently."""
+    orders = [[leaf.path for leaf in ObservationLayout(seen).leaves] for seen, _ in (one, other)]
+    return one == other and orders[0] == orders[1]
+
+
 def _by_kind(agents: AgentSpaces) -> list[str]:
     """A kind is a name without its number. Where the spaces of a kind differ, its agents each get their own policy."""
     kinds = {name: re.sub(r"[\W_]?\d+$", "", name) or "agent" for name in agents}
     examples = {kind: agents[name] for name, kind in kinds.items()}
-    mixed = {kind for name, kind in kinds.items() if agents[name] != examples[kind]}
+    mixed = {kind for name, kind in kinds.items() if not _are_alike(agents[name], examples[kind])}
     return [name if kind in mixed else kind for name, kind in kinds.items()]
 
 
