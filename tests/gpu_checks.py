@@ -144,6 +144,23 @@ def test_packed_runs_with_dropout_have_the_bits_of_lone_ones():
     assert [record(task.run.path) for task in packed.tasks] == [record(task.run.path) for task in lone.tasks]
 
 
+def test_a_run_has_its_own_precision_and_gives_the_users_back():
+    def modes():
+        return (
+            torch.get_float32_matmul_precision(),
+            torch.backends.cudnn.allow_tf32,
+            torch.get_deterministic_debug_mode(),
+        )
+
+    torch.set_float32_matmul_precision("high")
+    torch.set_deterministic_debug_mode(0)
+    torch.backends.cudnn.allow_tf32 = True
+    with cuda.using_gpu():
+        assert modes() == ("highest", False, 1)
+    assert modes() == ("high", True, 0)
+    torch.set_float32_matmul_precision("highest")
+
+
 class Diverging(DQN):
     def critic_loss(self, batch):
         return super().critic_loss(batch) * self.schedule(1, -2).sqrt()

@@ -18,6 +18,7 @@ from benchsuite.algorithms import PPO
 from benchsuite.errors import NotFinite
 from benchsuite.experiment.listening import listening
 from benchsuite.learning.randomness import seed_globals, set_generators_aside
+from benchsuite.machine_code.store import kept
 from benchsuite.runs import archive
 from benchsuite.scheduling import Observer, limits, report
 from benchsuite.scheduling.task import OutOfGPUMemory
@@ -141,16 +142,39 @@ def test_only_kin_share_a_process_and_each_keeps_its_output_progress_and_ending(
     assert [(tmp_path / str(n)).read_text() for n in range(7)] == [f"{n}{n}" for n in range(7)]
 
 
-@pytest.mark.parametrize("death", [os.abort, partial(os._exit, 3), partial(time.sleep, 60)])
-def test_a_task_that_kills_its_pack_ends_alone(death):
+def test_no_turn_ends_while_a_file_of_the_cache_is_being_made(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def make():
+        report(steps=0)
+        return str(random.random()).encode()
+
+    tasks = [
+        Task(n, kept, {"name": "new", "make": make}, pack=2, stall_limit=5, output="log", **LIGHT) for n in range(2)
+    ]
+    first, second = run(*tasks)
+    assert first.value == second.value and (first.attempts, second.attempts) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("death", "cause"), [(os.abort, "SIGABRT"), (partial(os._exit, 3), "code 3"), (partial(time.sleep, 60), "stalled")]
+)
+def test_a_task_that_kills_its_pack_ends_alone(death, cause):
     def work(number):
         report(steps=0)
         return death() if number == 0 else number
 
-    limit = {"stall_limit": 0.5} if "sleep" in repr(death) else {}
+    limit = {"stall_limit": 0.5} if cause == "stalled" else {}
     size = 2 if limit else 4
     tasks = [Task(n, work, {"number": n}, pack=size, output="log", **LIGHT, **limit) for n in range(size)]
-    outcomes = run(*tasks)
+    told = []
+
+    class Hearing(Observer):
+        def requeued(self, task, error):
+            told.append(error)
+
+    outcomes = run(*tasks, observer=Hearing())
+    assert told and all(error.startswith("Its pack of") and cause in error for error in told)
     assert [outcome.value for outcome in outcomes] == [None, *range(1, size)]
     assert outcomes[0].status == "failed" and "pack" not in outcomes[0].error
 

@@ -36,7 +36,9 @@ class SAC(ActorCritic):
 
     def actor_values(self, observations: Tensor, actions: Tensor) -> Tensor:
         """What the actor climbs."""
-        return self.critic_values(self.critics, observations, actions).min(1).values
+        values = self.critic_values(self.critics, observations, actions)
+        # They differ only in a tie. The gradient of `min` is a scatter, which a GPU repeats exactly only by sorting.
+        return values.min(1).values if values.is_cpu else values.amin(1)
 
     def actor_loss(self, batch: Batch) -> Tensor:
         actions, log_probs = self.sample_actions(batch.observations, batch.noise)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from benchsuite.scheduling.turns import keeping_turn
 from benchsuite.scheduling.worker import announce
 
 DIGEST = hashlib.sha256().digest_size
@@ -36,7 +37,7 @@ def kept(name: str, make: Callable[[], bytes]) -> bytes:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for whoever else is making this file."""
-    with open(f"{path}.lock", "w") as lock:
+    with open(f"{path}.lock", "w") as lock, keeping_turn():
         with suppress(OSError):  # some network file systems have no locks
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -223,4 +223,5 @@ class _Session:
             return None
         size = attempt.task.size
         self.pack_limits[task.kin] = limit = min(self.pack_limits.get(task.kin, size), size // 2)
-        return f"Its pack of {size} died, so packs now have at most {limit}."
+        cause = str(ending.detail or "It was stopped by a signal.").strip().splitlines()[-1]
+        return f"Its pack of {size} died, so packs now have at most {limit}. {cause}"

@@ -19,6 +19,7 @@ class _Player(threading.Thread):
         self.game = game
         self.keepers: list[SetAside] = []
         self.was_stopped = False
+        self.holds = 0  # on its turn
         self.turn = threading.Lock()
         self.turn.acquire()
 
@@ -34,7 +35,7 @@ class _Player(threading.Thread):
 
     def give_way(self) -> None:
         game = self.game
-        if game.waiting and not game.is_stopping:
+        if game.waiting and not (game.is_stopping or self.holds):
             restorers = [set_aside() for set_aside in self.keepers]
             game.waiting.append(self)
             game.next_turn()
@@ -86,6 +87,19 @@ def give_way() -> None:
     """Let the others have a turn, if there are any."""
     if player := current_player():
         player.give_way()
+
+
+@contextmanager
+def keeping_turn() -> Iterator[None]:
+    """For whoever holds a lock. Another that asked for it would wait for ever, and keep the turn meanwhile."""
+    player = current_player()
+    if player:
+        player.holds += 1
+    try:
+        yield
+    finally:
+        if player:
+            player.holds -= 1
 
 
 @contextmanager

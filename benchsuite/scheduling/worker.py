@@ -17,6 +17,7 @@ import cloudpickle
 
 from benchsuite.scheduling import mpi
 from benchsuite.scheduling.task import GPUFault, Retold, TryLater, full_name
+from benchsuite.scheduling.turns import keeping_turn
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
@@ -37,7 +38,8 @@ def report(**progress: Any) -> None:
 def announce(message: str) -> None:
     """Tell the user, whose display does not show what a worker prints."""
     print(message, file=sys.stderr, flush=True)
-    report(note=message, steps=0)
+    with keeping_turn():  # a module that is being imported may call this
+        report(note=message, steps=0)
 
 
 def die_with_parent() -> None:

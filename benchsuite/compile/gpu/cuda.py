@@ -15,9 +15,14 @@ from torch import Tensor
 
 from benchsuite.errors import BadInput
 from benchsuite.scheduling.task import GPUFault, OutOfGPUMemory
-from benchsuite.scheduling.turns import give_way, kept_apart
+from benchsuite.scheduling.turns import current_player, give_way, kept_apart
 
 NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")  # as CUDA, cuBLAS and cuDNN say it
+SWITCHED_OFF = (
+    (torch.backends.cudnn, "allow_tf32"),
+    (torch.backends.cudnn, "benchmark"),  # which would choose kernels by their timings
+    (torch.utils.deterministic, "fill_uninitialized_memory"),
+)
 ADVICE = (
     "The GPU's memory is too small for this run. Free it of other programs, and the run will resume. "
     "Or use smaller batches or networks or, for a replay buffer, buffer_on_host=True."
@@ -34,15 +39,27 @@ _run = _Run()
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """Torch sums in a fixed order from now on. The GPU's errors become those that the scheduler knows."""
+    """Within it, torch sums in a fixed order. The GPU's errors become those that the scheduler knows."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.set_deterministic_debug_mode("warn")
     try:
-        yield
+        with _setting(torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode, "warn"):
+            yield
     except RuntimeError as error:
         if fault := fault_of(error):
             raise fault from error
         raise
+
+
+@contextmanager
+def _setting(read: Callable[[], Any], write: Callable[[Any], None], value: Any) -> Iterator[None]:
+    """The user's process gets its own back. In a pack, the other runs still need this one."""
+    before = read()
+    write(value)
+    try:
+        yield
+    finally:
+        if not current_player():
+            write(before)
 
 
 def fault_of(error: RuntimeError) -> GPUFault | None:
@@ -57,11 +74,12 @@ def fault_of(error: RuntimeError) -> GPUFault | None:
 @contextmanager
 def using_gpu() -> Iterator[None]:
     """For one run of an algorithm, which gets a stream and a generator of its own, and computes in float32."""
-    with repeatable():
+    with repeatable(), ExitStack() as stack:
         if not torch.cuda.is_available():
             raise BadInput(f"device is cuda, but torch {torch.__version__} finds no GPU. Install its CUDA build.")
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        torch.backends.cudnn.allow_tf32 = False
+        stack.enter_context(_setting(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"))
+        for switch in SWITCHED_OFF:
+            stack.enter_context(_setting(partial(getattr, *switch), partial(setattr, *switch), False))
         with torch.cuda.stream(torch.cuda.Stream()), _own_generator(), _own_graphs():
             yield
 
