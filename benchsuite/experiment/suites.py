@@ -83,9 +83,10 @@ def _fixed_settings(given: Any, where: str) -> Tree:
 
 
 def _scores(entry: Tree, where: str) -> tuple[float, float] | None:
-    random, reference = scores = entry.get("random"), entry.get("reference")
+    scores: tuple[Any, Any] = entry.get("random"), entry.get("reference")
     if scores == (None, None):
         return None
+    random, reference = scores
     are_numbers = all(isinstance(score, Real) and not isinstance(score, bool) for score in scores)
     if not are_numbers or not -math.inf < random < reference < math.inf:
         raise BadInput(
