@@ -34,6 +34,8 @@ class Pole(CartPoleEnv):
         super().__init__()
         self.length = float(Path("length.txt").read_text())
         self.gravity = float(os.environ["GRAVITY"]) + float(os.environ.get("WIND", 0))
+        self.force_mag = float(os.environ.get("RAY_COUNT", 10))
+        self.unused = "PROJECT/length.txt"
 """
 SWEEP = """
 import os, sys, time
@@ -123,10 +125,10 @@ def test_a_node_that_cant_see_the_log_folder_is_named_before_any_run_starts(daem
 def test_a_sweep_that_loses_a_node_and_gains_one_equals_the_local_one(daemons, tmp_path):
     project, rough = daemons.private / "project", tmp_path / "rough"
     project.mkdir()
-    script(project, POLES, "poles.py")
+    script(project, POLES.replace("PROJECT", str(project)), "poles.py")
     (project / "length.txt").write_text("0.6")
     sweep = script(project, SWEEP)
-    options = {"cwd": project, "env": daemons.environment | {"GRAVITY": "9"}}
+    options = {"cwd": project, "env": daemons.environment | {"GRAVITY": "9", "RAY_COUNT": "12"}}
     for host in ("one", "two"):
         Path(f"rough.hold_{host}").touch()
     command = [*daemons.prefix, sys.executable, sweep, rough, ADDRESS]
@@ -190,22 +192,37 @@ def test_a_projects_copy_has_its_files_and_links_but_no_environment_runs_or_keys
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(name)
     (home / "first").symlink_to(home / "levels/a.txt")
-    (home / "data").symlink_to(tmp_path / "elsewhere")
+    (home / "data").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere").write_text("shared")
+    (home / "linked.py").symlink_to(tmp_path / "elsewhere")
     monkeypatch.setenv("HOME", str(home))
     project = workspace.Workspace(home, [], [home, home / "levels"], [], {})
 
     workspace.unpack(project.pack(shared=[home / "runs"]), tmp_path / "node")
     there = workspace.moved(home, tmp_path / "node", project.folders)
-    assert sorted(os.listdir(there)) == ["data", "first", "levels", "runs"]
+    assert sorted(os.listdir(there)) == ["data", "first", "levels", "linked.py", "runs"]
     assert (
         sorted(os.listdir(there / "levels")) == [".hidden", "a.txt"] and (there / "first").read_text() == "levels/a.txt"
     )
     links = [(there / name).readlink() for name in ("first", "data", "runs")]
-    assert links == [there / "levels/a.txt", tmp_path / "elsewhere", home / "runs"]
+    assert links == [there / "levels/a.txt", Path("../elsewhere"), home / "runs"]
+    assert (there / "data").read_text() == (there / "../elsewhere").read_text() == "shared"
+    assert not (there / "linked.py").is_symlink()
 
     monkeypatch.setattr(workspace, "LARGEST_COPY", 20)
     with pytest.raises(BadInput, match="too large to send"):
         project.pack(shared=[home / "runs"])
+
+
+def test_no_copy_is_made_for_settings_with_an_absolute_path_inside_the_project():
+    def pack(path):
+        model = Model(lambda run: None, "CartPole-v1").compile(in_process=True, level=path)
+        return workspace.Workspace.of(model.tasks, [], [], {}).pack(shared=[])
+
+    Path("level.txt").write_text("4")
+    assert pack("level.txt")[Path("level.txt").absolute()][1] == b"4"
+    with pytest.raises(BadInput, match="level has an absolute path"):
+        pack(Path("level.txt").absolute())
 
 
 @pytest.mark.parametrize("start", ["", "seed_0"])
@@ -231,20 +248,22 @@ def test_a_run_in_a_copy_finds_the_projects_dataset_and_starting_weights(start, 
     assert status(runs[0].path)["inputs"] == status(runs[1].path)["inputs"]
 
 
-def test_a_run_that_read_another_file_than_the_submitting_machine_has_is_flagged():
+def test_a_run_that_read_another_file_or_variable_than_the_submitting_machine_has_is_flagged(monkeypatch):
     def train(run):
-        run.log(level=int(Path("level.txt").read_text()))
+        run.log(level=int(Path("level.txt").read_text()), rate=int(os.environ["LD_RATE"]))
 
     Path("level.txt").write_text("1")
+    monkeypatch.setenv("LD_RATE", "3")
     model = Model(train, "CartPole-v1").compile(in_process=True)
     model.fit(quiet=True)
     (task,) = model.tasks
-    workspace.flag_other_inputs(task)
-    assert not status(task.run.path).get("notes")
+    same = task.present.variables
+    assert workspace.flag_other_inputs(task, "two", same) is None
+    assert "environment variable LD_RATE" in workspace.flag_other_inputs(task, "two", {})
     Path("level.txt").write_text("2")
     task.present = copy(task.present)
-    workspace.flag_other_inputs(task)
-    assert "another version of level.txt" in status(task.run.path)["notes"][0]
+    workspace.flag_other_inputs(task, "two", same)
+    assert "node two, it read another version of level.txt" in status(task.run.path)["notes"][1]
 
 
 @pytest.mark.parametrize(

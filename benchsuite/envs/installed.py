@@ -30,6 +30,8 @@ _TOOL_FILES = re.compile(
 )
 PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROJECT = "<project>"
+ORIGINAL_ROOTS: dict[str, str] = {}
+"""By the root of a worker's copy of a project. The user's code may name either."""
 
 
 @cache
@@ -77,7 +79,7 @@ def project_root() -> str:
 def portable(text: str, root: str) -> str:
     """A path inside the project, in a form that does not say where the project is. Other texts stay as they are."""
     if text.startswith(os.sep):
-        for spelling in (root, _real_path(root)):
+        for spelling in (root, _real_path(root), ORIGINAL_ROOTS.get(root, root)):
             if text == spelling or text.startswith(spelling + os.sep):
                 return PROJECT + text.removeprefix(spelling)
     return text

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from benchsuite.datasets.source import DatasetSource, name_of
-from benchsuite.envs.installed import package_versions, portable, project_root, script_path
+from benchsuite.envs.installed import ORIGINAL_ROOTS, package_versions, portable, project_root, script_path
 from benchsuite.envs.naming import callable_name
 from benchsuite.envs.source import EnvSource, import_registry
 from benchsuite.envs.wrapping import CODE_DIGEST, Wrapper, describe_wrappers
@@ -263,6 +263,7 @@ class Variant:
         self.config(seed=0, ranks=1)  # which caches all that depends on the paths
         code = self.code
         code.root = str(move(Path(code.root)))
+        ORIGINAL_ROOTS[code.root] = code.original_root
         code.script = code.script and str(move(Path(code.script)))
         code.files = tuple(map(move, code.files))
         if self.parents:
@@ -331,7 +332,7 @@ class Variant:
         return log_dir / folder_name(env_name) / folder_name(alg_name)
 
     @cached_property
-    def _movable(self) -> Tree:
+    def movable(self) -> Tree:
         """The settings that hold a path inside the project."""
         moved = _portable(self._chosen, self.code.root)
         return {key: redacted(value, key) for key, value in moved.items() if value != self._chosen[key]}
@@ -339,7 +340,7 @@ class Variant:
     def config(self, seed: int, ranks: int, folder_hash: str | None = None) -> Tree:
         algorithm, env = self.code.algorithm, self.code.env
         optional = {
-            "portable": self._movable,
+            "portable": self.movable,
             "types": lost_types(self.settings),
             "fixes": list(self.fixes),
             "dataset_digest": self.dataset and self.dataset.digest,

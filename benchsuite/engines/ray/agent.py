@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchsuite.engines.ray.workspace import Copy, Workspace, run_in_copy, unpack
+from benchsuite.experiment.inputs import Present
 from benchsuite.scheduling import Task, limits
 from benchsuite.scheduling.cores import CorePool
 from benchsuite.scheduling.processes import Attempt, Processes
@@ -59,9 +60,9 @@ class Agent:
         self.processes = Processes(preload, self._progressed)
         self.news = News([], [])
 
-    def cores(self) -> int:
-        """Ray may have been told of more than this."""
-        return self.pool.free
+    def greet(self) -> tuple[int, dict[str, str]]:
+        """Its cores, of which Ray may have been told more, and the digests of the variables that its runs get."""
+        return self.pool.free, Present().variables
 
     def advance(self, starts: list[Start], is_stopping: bool) -> News:
         """Start these runs, and return as soon as any run ends."""

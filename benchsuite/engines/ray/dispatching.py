@@ -156,7 +156,7 @@ class Dispatcher:
             return self.lose(node, error, is_stopping)
         node.call = None
         if node.free is None:
-            node.free = answer
+            node.free, node.variables = answer
             self.nodes.has_worked = True
             return None
         for index, progress in answer.progress:
@@ -164,8 +164,8 @@ class Dispatcher:
         for index, ending in answer.endings:
             self.spare.append(self.running.pop(index))
             node.free += self.tasks[index].ranks
-            if ending.kind == "done":
-                flag_other_inputs(self.tasks[index])
+            if ending.kind == "done" and (note := flag_other_inputs(self.tasks[index], node.name, node.variables)):
+                self.display.say(f"{self.tasks[index].id}: {note}")
             self.queue.conclude_worker(index, ending, is_stopping)
 
     def lose(self, node: Node, error: RayError, is_stopping: bool) -> None:

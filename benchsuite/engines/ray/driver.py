@@ -21,10 +21,14 @@ from benchsuite.engines.sweep import Sweep
 from benchsuite.errors import BadInput
 from benchsuite.runs.claims import Claim
 from benchsuite.runs.files import write_json
-from benchsuite.scheduling.scheduler import modules_to_preload
 from benchsuite.worklist import RunTask, unfinished
 
 PAUSE = 0.25  # between looks for a reason to stop
+JOINING_PATIENCE, JOINING_LIMIT = 15.0, 90.0  # seconds; Ray takes 60 to find that this machine is not a node
+CANT_JOIN = (
+    "The Ray cluster at {} can't be joined: {}\n"
+    "From one of its nodes, give the head's host:port. Elsewhere, give its client server's ray://host:port."
+)
 
 
 def main() -> None:
@@ -61,24 +65,39 @@ def _stop_when_unwanted(order: Order) -> None:
 
 
 def _sweep(order: Order) -> str | None:
-    _join(order.cluster.address)
+    _join(order)
     sys.path[:] = order.search_path
     runs: list[RunTask] = pickle.loads(order.runs)
     todo = unfinished(runs)
     workspace = Workspace.of(todo, order.search_path, order.command_line, order.variables)
-    with closing(Nodes(order.job, workspace, modules_to_preload(todo))) as nodes:
+    with closing(Nodes(order.job, workspace, todo)) as nodes:
         nodes.check_all()
         write_json(order.job.state_file, {}, durable=False)
         dispatcher = Dispatcher(order.cluster, nodes)
         with Sweep(dispatcher, runs, todo, order.quiet) as sweep:
-            return describe_failures(dispatcher.run(todo, sweep), len(runs))
+            failures = describe_failures(dispatcher.run(todo, sweep), len(runs))
+        return failures and failures + nodes.advice()
 
 
-def _join(address: str) -> None:
+def _join(order: Order) -> None:
+    address = order.cluster.address
+    is_over = threading.Event()
+    threading.Thread(target=_give_up_joining, args=[order, is_over], daemon=True).start()
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
     except Exception as error:
-        raise BadInput(
-            f"The Ray cluster at {address} can't be joined: {error.__cause__ or error}\n"
-            "From one of its nodes, give the head's host:port. Elsewhere, give its client server's ray://host:port."
-        ) from None
+        raise BadInput(CANT_JOIN.format(address, error.__cause__ or error)) from None
+    finally:
+        is_over.set()
+
+
+def _give_up_joining(order: Order, is_over: threading.Event) -> None:
+    """Ray tries for many minutes if what listens there keeps silent, and can't be interrupted meanwhile."""
+    address = order.cluster.address
+    if is_over.wait(JOINING_PATIENCE):
+        return
+    print(f"Still connecting to Ray at {address}.")
+    if not is_over.wait(JOINING_LIMIT - JOINING_PATIENCE):
+        refusal = CANT_JOIN.format(address, f"it did not answer within {JOINING_LIMIT:g} s.")
+        write_json(order.job.state_file, {"refusal": refusal}, durable=False)
+        os._exit(2)

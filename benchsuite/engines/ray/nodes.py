@@ -17,6 +17,8 @@ from benchsuite.engines.ray.jobs import Job
 from benchsuite.engines.ray.workspace import Workspace
 from benchsuite.errors import BadInput
 from benchsuite.runs import provenance
+from benchsuite.scheduling.scheduler import modules_to_preload
+from benchsuite.worklist import RunTask
 
 CLOSING_SECONDS = 60.0
 MOST_FALSE_STARTS = 3  # of a node's agent
@@ -32,15 +34,18 @@ class Node:
     agent: Any = None  # none on a node that can't make the runs
     call: Any = None  # the one that the agent has yet to answer
     free: int | None = None  # cores, once the agent has told of them
+    variables: dict[str, str] = field(default_factory=dict)  # likewise
     starts: list[Start] = field(default_factory=list)  # for the next call
 
 
 class Nodes:
-    def __init__(self, job: Job, workspace: Workspace, preload: list[str]) -> None:
-        self.job, self.workspace, self.preload = job, workspace, preload
-        self.versions = {
-            name: version for name, version in provenance.machine()["versions"].items() if name != "python"
-        }
+    def __init__(self, job: Job, workspace: Workspace, runs: list[RunTask]) -> None:
+        self.job, self.workspace, self.preload = job, workspace, modules_to_preload(runs)
+        of_envs = {name: version for task in runs for name, version in task.variant.code.packages.items()}
+        self.versions = dict(provenance.machine_with(of_envs)["versions"])
+        del self.versions["python"]  # which Ray checks
+        self.needed = {"torch", "numpy", "gymnasium", *of_envs}
+        self.with_copies: dict[str, None] = {}  # the names of nodes
         self.first_stamps = self._stamps()
         self.open: dict[str, Node] = {}
         self.closing: list[Any] = []
@@ -76,7 +81,9 @@ class Nodes:
             else:
                 placed = _agent.options(num_cpus=0, scheduling_strategy=_on(node_id))
                 agent = placed.remote(self.workspace, copy, self.preload)
-                self.open[node_id] = Node(node_id, name, agent, agent.cores.remote())
+                self.open[node_id] = Node(node_id, name, agent, agent.greet.remote())
+                if copy:
+                    self.with_copies[name] = None
         return self.open[node_id]
 
     def _copy_for(self, found: dict[str, Any]) -> Any:
@@ -97,6 +104,8 @@ class Nodes:
                 )
         if not found["has_benchsuite"]:
             raise BadInput("has no benchsuite. Install it beside Ray on every node.")
+        if missing := sorted(self.needed - found["versions"].keys()):
+            raise BadInput(f"lacks {' and '.join(missing)}. Install the same packages as on this machine.")
         for package, there in found["versions"].items():
             here = self.versions[package]
             if there.partition("+")[0] != here.partition("+")[0]:  # a head may have the build for processors alone
@@ -108,6 +117,16 @@ class Nodes:
     @cached_property
     def _copy(self) -> Any:
         return ray.put(self.workspace.pack(shared=self.job.log_dirs))
+
+    def advice(self) -> str:
+        """For a sweep in which runs failed."""
+        if not self.with_copies:
+            return ""
+        return (
+            f"\n\nThe Ray node {next(iter(self.with_copies))} does not share your project, so its runs worked in a "
+            "copy at another path. An absolute path, a link or a path that leaves the project leads to that node's "
+            "own files."
+        )
 
     def leave(self, node: Node) -> None:
         del self.open[node.id]

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from benchsuite.envs.installed import is_users_file
 from benchsuite.errors import BadInput
+from benchsuite.experiment.inputs import MISSING, Inputs, describe
 from benchsuite.runs.claims import Claimed
 from benchsuite.worklist import RunTask
 
@@ -39,6 +40,8 @@ class Workspace:
     """The user's own: the project, the working folder, and those that modules come from."""
     command_line: list[str]
     variables: dict[str, str]
+    pinned: tuple[str, ...] = ()
+    """Settings with an absolute path inside the project, which would miss a copy."""
 
     @classmethod
     def of(
@@ -46,16 +49,19 @@ class Workspace:
     ) -> Self:
         path = [Path(os.path.abspath(entry)) for entry in search_path]
         folders = {Path.cwd(), *filter(_has_users_modules, path)}
-        for code in {task.variant.code for task in runs}:
+        variants = {task.variant for task in runs}
+        for code in {variant.code for variant in variants}:
             folders.update(map(Path, code.folders))
-        users = {name: value for name, value in variables.items() if not OF_THE_MACHINE.fullmatch(name)}
-        return cls(Path.cwd(), path, sorted(folders), command_line, users)
+        pinned = sorted({name for variant in variants for name in variant.movable})
+        return cls(Path.cwd(), path, sorted(folders), command_line, variables, tuple(pinned))
 
     def enter(self, copy: Path | None) -> None:
         """On a node, for the processes that this one starts. `copy` is where the user's folders were unpacked."""
         for name in [name for name in os.environ if not OF_THE_MACHINE.fullmatch(name)]:
             del os.environ[name]
-        os.environ.update(self.variables)
+        for name, value in self.variables.items():
+            if not OF_THE_MACHINE.fullmatch(name) or name.startswith("RAY_"):  # which may be a lidar's
+                os.environ.setdefault(name, value)
         os.chdir(moved(self.working_folder, copy, self.folders))
         os.environ["PWD"] = os.getcwd()
         entries = (moved(entry, copy, self.folders) for entry in self.search_path)
@@ -64,6 +70,11 @@ class Workspace:
 
     def pack(self, shared: list[Path]) -> Copy:
         """The user's folders, with links in place of the `shared` ones."""
+        if self.pinned:
+            raise BadInput(
+                f"does not share your project, and {self.pinned[0]} has an absolute path inside it. "
+                "Make that path relative, so that it leads into the node's copy."
+            )
         copy: Copy = {}
         size = 0
         outermost = [folder for folder in self.folders if not set(folder.parents) & set(self.folders)]
@@ -89,7 +100,7 @@ def _has_users_modules(entry: Path) -> bool:
 
 def _walk(path: Path, shared: list[Path], is_top: bool = False) -> Iterator[tuple[Path, Path | None]]:
     """Each file and folder, with the target of the link that is to stand for it, if any."""
-    if path.is_symlink() and not is_top:
+    if path.is_symlink() and not is_top and not (path.suffix == ".py" and path.is_file()):
         yield path, path.readlink()
     elif path in shared or (path.is_mount() and path.is_dir() and not is_top):
         yield path, path
@@ -119,6 +130,12 @@ def unpack(copy: Copy, place: Path) -> None:
             mode, data = content
             target.write_bytes(data)
             target.chmod(mode)
+    # A relative path that leaves the copy leads to what the node has there, as it would from the original.
+    for folder in {parent for path in copy if path.parent not in copy for parent in path.parents}:
+        with suppress(OSError):
+            for path in folder.iterdir():
+                if not os.path.lexists(_below(place, path)):
+                    _below(place, path).symlink_to(path)
 
 
 def _below(place: Path, path: Path) -> Path:
@@ -138,13 +155,28 @@ def run_in_copy(payload: bytes, copy: Path, folders: list[Path]) -> Any:
     return function(**kwargs)
 
 
-def flag_other_inputs(task: RunTask) -> None:
-    """Of a run that a node has made. A file outside the project may differ between machines."""
+def flag_other_inputs(task: RunTask, node: str, variables: dict[str, str]) -> str | None:
+    """Note in a run that a node has made if it read what this machine doesn't have. Returns the note.
+
+    `variables` are the digests of the node's. A run records the user's, whatever it found.
+    """
     with suppress(Claimed, OSError):
         os.listdir(task.run.path)  # NFS then shows what the node wrote
         status = task.run.recorded_status()
-        if not task.variant.first_change(status, task.present):
-            return
-        if change := task.variant.first_change(status, shallow_copy(task.present)):  # a copy looks afresh
+        change = _other_variable(status.get("inputs", {}), variables)
+        if not change and task.variant.first_change(status, task.present):
+            change = task.variant.first_change(status, shallow_copy(task.present))  # a copy looks afresh
+        if change:
+            note = f"On the Ray node {node}, it read another version of {change} than the submitting machine has."
             with task.run.claim():
-                task.run.add_note(f"It read another version of {change} than the submitting machine has.")
+                task.run.add_note(note)
+            return note
+    return None
+
+
+def _other_variable(inputs: Inputs, variables: dict[str, str]) -> str | None:
+    for key, value in inputs.items():
+        kind, _, name = key.partition(" ")
+        if kind == "variable" and OF_THE_MACHINE.fullmatch(name) and variables.get(name, MISSING) != value:
+            return describe(key)
+    return None
