@@ -11,11 +11,12 @@ parser.add_argument("--log-dir", default="runs/demo")
 parser.add_argument("--output", default="demo.png")
 arguments = parser.parse_args()
 
-env = "HopperBulletEnv-v0" if HAS_BULLET else "CartPole-v1"
+env, low_rate = ("HopperBulletEnv-v0", 3e-5) if HAS_BULLET else ("CartPole-v1", 1e-7)
 if not HAS_BULLET:
     print(f"PyBullet is not installed, so the demo uses {env}. See docs/installing.md for the robots.")
 settings = {"total_steps": arguments.total_steps, "steps_per_epoch": 1024, "eval_episodes": 4}
-grid = Model("ppo", env, arguments.log_dir).compile(num_runs=3, param_grid={"actor.lr": [3e-5, 1e-3]}, **settings).fit()
+rates = {"actor.lr": [low_rate, 1e-3]}
+grid = Model("ppo", env, arguments.log_dir).compile(num_runs=3, param_grid=rates, **settings).fit()
 ranks = min(2, Scheduler().num_cores)
 with_mpi = (
     Model("ppo", env, arguments.log_dir, seed=3).compile(cores_per_run=ranks, actor={"lr": 1e-3}, **settings).fit()
