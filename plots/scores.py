@@ -10,6 +10,7 @@ from benchsuite import Results, load_results
 from benchsuite.analysis import baselines
 
 PUBLISHED = {"sb3": ("Stable-Baselines3", "--"), "zoo": ("Zoo", ":"), "study": ("Study", "--")}
+ON_POLICY = ["ppo", "trpo", "npg", "iwpg", "a2c", "vpg", "es"]
 
 
 def with_curves(scores: Path, curves: Path) -> Results:
@@ -50,7 +51,12 @@ for part, references in pd.read_csv(BENCHMARKS / "references.csv").groupby("part
     else:
         print(f"\n{part}: no runs are kept")
         continue
-    draw(results, runs, references, folder / f"{part}.png")
+    drawn = references[references.alg.isin(runs.alg)]
+    if part == "classic":  # one figure has too few colours for all
+        draw(results.filter(alg=ON_POLICY), runs, drawn, folder / "classic_on_policy.png")
+        draw(results.filter(alg=lambda alg: alg not in ON_POLICY), runs, drawn, folder / "classic_off_policy.png")
+    else:
+        draw(results, runs, drawn, folder / f"{part}.png")
     table = runs.groupby(["env", "alg", "steps"]).score.agg(["mean", "std", "count"]).reset_index()
     table = table.merge(references.drop(columns="part").dropna(axis=1, how="all"), "left")
     short |= bool((table["mean"] < table.least).any())

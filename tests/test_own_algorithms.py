@@ -165,6 +165,7 @@ def test_two_ranks_give_the_weights_of_one():
 
 def test_rnd_finds_a_reward_that_ppo_alone_misses():
     options = {"total_steps": 50_000, "steps_per_epoch": 2048, "num_envs": 8, "tensorboard": False}
+    options |= {"noise_hold": 1, "gamma": 0.99, "initial_std": 0.6}  # without this env's tuning, which also explores
     scores = [
         fit_here(alg, "MountainCarContinuous-v0", "runs", **options).runs.score[0] for alg in ("ppo", MANUAL["RND"])
     ]

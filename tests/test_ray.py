@@ -15,15 +15,15 @@ import cloudpickle
 import pytest
 from chores import wait_until
 from ray_cluster import ADDRESS, CLIENT_ADDRESS, IS_POSSIBLE, RayCluster
-from support import TINY, fit_here, python, record, script, status, two_cores
+from support import TINY, fit_here, python, record, script, status
 from toys import Match, match_dataset
 
-from benchsuite import BadInput, Model, Ray, load_results
+from benchsuite import BadInput, Model, Ray, Scheduler, load_results
 from benchsuite.cli import main
 from benchsuite.engines.ray import workspace
 from benchsuite.runs.progress import read_rows
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.xdist_group("ray")  # one cluster serves them all
 POLES = """
 import os
 from pathlib import Path
@@ -160,7 +160,7 @@ def test_a_sweep_that_loses_a_node_and_gains_one_equals_the_local_one(daemons, t
         assert status(here)["inputs"] == status(there)["inputs"] and not status(there).get("notes")
 
 
-@two_cores
+@pytest.mark.skipif(Scheduler().num_cores < 2, reason="needs two cores")
 def test_a_detached_job_with_ranks_and_gpus_shows_in_status_and_can_be_cancelled(daemons, capsys):
     add_wide_node(daemons)
     command = ["-m", "benchsuite", "run", script(".", WAITING), "--ray", f"{ADDRESS},gpus_per_run=0.5", "--detach"]

@@ -15,7 +15,7 @@ from support import python, record, script, status
 from benchsuite import BadInput, Slurm, load_results
 from benchsuite.runs.progress import read_rows
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.xdist_group("slurm")  # one cluster serves them all
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -222,6 +222,7 @@ def test_one_run_spans_two_nodes(cluster, tmp_path):
         ("hang", "rank 1 is stuck", "MPI did not start within 4 s"),
     ],
 )
+@pytest.mark.alone
 def test_a_failed_mpi_start_ends_its_job_with_the_cause(cluster, tmp_path, fault, cause, ending):
     Path("late").mkdir()
     stuck = """
