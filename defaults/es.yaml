@@ -14,6 +14,7 @@ families:
     total_steps: 2_000_000
     steps_per_epoch: 20_000
     num_envs: 16
+    exchange_every: 125  # ranks wait for each other at each exchange
   mujoco: *locomotion
 
 envs:

@@ -27,7 +27,7 @@ def apex(epochs: int) -> Workload:
 
 BESIDE_PEERS = {"es-cartpole": es("CartPole-v1", 8000, 2), "es-hopper": es(HOPPER, 2400, 2), "apex-cartpole": apex(4)}
 ON_RANKS = {  # with the gain that a second rank must give
-    "es-hopper": (es(HOPPER, 8000, 4), 1.8),
+    "es-hopper": (es(HOPPER, 8000, 4).but({"exchange_every": 125}), 1.8),
     "apex-cartpole": (apex(12), 0),
     "apex-cartpole-wide": (apex(2).network([256, 256]).but({"batch_size": 512}), 0),
 }

@@ -1,4 +1,4 @@
-"""What a workload's physics alone, and its matrix products alone, take per env step. No tuning gets below their sum."""
+"""What a workload's physics alone, and its matrix products alone, take per env step, with no zeros skipped."""
 
 import tempfile
 import time
