@@ -61,7 +61,7 @@ def comparability(groups: list[Group]) -> list[str]:
 
 def baseline_notes(groups: list[Group]) -> list[str]:
     """What sets other runs apart from the baselines among the groups, beside their budgets."""
-    if not any(group.runs[0].is_baseline for group in groups):
+    if not any(group.is_baseline for group in groups):
         return []
     alone, differences = [], []
     for task, members in by_task(groups).items():

@@ -43,7 +43,7 @@ def pooled_groups(variants: list[Group], pooling: Mapping[str, Pooling]) -> list
     groups = []
     for rivals in families(variants):
         first = rivals[0]
-        if first.alg not in pooling or first.runs[0].is_baseline:
+        if first.alg not in pooling or first.is_baseline:
             groups += rivals
             continue
         keys, matched = pooling[first.alg]
@@ -108,7 +108,7 @@ def match(levels: Sequence[Cells]) -> list[Cells]:
 
 def _origin(group: Group) -> tuple[Any, ...]:
     details = group.runs[0].details
-    return group.task, group.alg, details.get("source"), bool(details.get("confirms")), group.runs[0].is_baseline
+    return group.task, group.alg, details.get("source"), bool(details.get("confirms")), group.is_baseline
 
 
 def _place(group: Group) -> tuple[Any, ...]:
@@ -124,7 +124,7 @@ def _shown(variant: Group, pooling: Mapping[str, Pooling]) -> dict[str, Any]:
 def _labels(variants: list[Group], pooling: Mapping[str, Pooling]) -> list[str]:
     """For each variant: its folder, name, algorithm and settings, as far as they tell it from the others."""
     titles = _titles(variants, pooling)
-    several_algs = len({(title, variant.runs[0].is_baseline) for variant, title in titles.items()}) > 1
+    several_algs = len({(title, variant.is_baseline) for variant, title in titles.items()}) > 1
     names = Counter((variant.task, variant.runs[0].name) for variant in variants)
     several_names = len({name for _, name in names}) > 1
     labels = []

@@ -51,6 +51,7 @@ class Group:
 
     def __post_init__(self) -> None:
         self.alg = self.runs[0].alg
+        self.is_baseline = self.runs[0].is_baseline
         self.counted = self.runs if self.cells is None else [run for cell in self.cells.values() for run in cell]
         self.scored = [run for run in self.counted if is_scored(run)]
         self.missing: dict[str, int] = {}

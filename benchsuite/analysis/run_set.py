@@ -69,7 +69,7 @@ class RunSet:
     @property
     def _own_variants(self) -> list[Group]:
         """Baselines are no points of the user's grid."""
-        return [group for group in self.variants if not group.runs[0].is_baseline]
+        return [group for group in self.variants if not group.is_baseline]
 
     @cached_property
     def groups(self) -> list[Group]:

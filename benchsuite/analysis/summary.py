@@ -54,7 +54,7 @@ def _notes(groups: list[Group], pooling: Mapping[str, Pooling], optimistic: Mapp
     for group in groups:
         notes = []
         # A winner's label leaves out what was tuned, but a reader must still learn what won.
-        is_pooled = group.alg in pooling and not group.runs[0].is_baseline
+        is_pooled = group.alg in pooling and not group.is_baseline
         if group.counted and is_pooled and len(_variants(group)) == 1:
             settings = group.counted[0].settings
             tuned = sorted(settings.keys() & pooling[group.alg].keys)

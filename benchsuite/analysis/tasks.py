@@ -58,8 +58,9 @@ def suite_scale(runs: Iterable[Run], measure: Measure) -> tuple[float, float] | 
     scales = {}
     for run in runs if measure.is_return else ():
         scores = run.details.get("suite", {}).get("scores")
-        is_evaluated_task = alterations(run, "training") == alterations(run, "evaluation")
-        if scores and (is_evaluated_task or measure.metric != "train/return"):
+        if not scores:
+            continue
+        if measure.metric != "train/return" or alterations(run, "training") == alterations(run, "evaluation"):
             scales[scores[0], scores[1]] = run
     if len(scales) > 1:
         names = [f"{run.details['suite']['name']} {scale}" for scale, run in scales.items()]

@@ -145,7 +145,7 @@ class Judge:
 
 
 def _unlike_baseline(sides: Sequence[Group], first: Indices, second: Indices) -> NDArray[np.bool_]:
-    is_baseline = np.array([side.runs[0].is_baseline for side in sides], bool)
+    is_baseline = np.array([side.is_baseline for side in sides], bool)
     found = np.zeros(len(first), bool)
     for pair in (is_baseline[first] != is_baseline[second]).nonzero()[0]:
         runs = sides[first[pair]].runs[0], sides[second[pair]].runs[0]

@@ -73,7 +73,7 @@ def curves(
     if seeds:
         caption.append("Thin lines: single runs.")
     caption.append(_smoothing(smooth))
-    if any(group.runs[0].is_baseline and group.label not in drawn for group in results.groups):
+    if any(group.is_baseline and group.label not in drawn for group in results.groups):
         caption.append(f"Baselines have no curve of {metric} over {x}.")
     if has_others:
         caption.append("Dotted: unfinished runs, and stretches that not all runs cover.")

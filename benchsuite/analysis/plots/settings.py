@@ -18,7 +18,7 @@ MOST_CELLS_WITH_TEXT = 100
 
 
 def heatmap(results: RunSet, canvas: Canvas, x: str | None = None, y: str | None = None) -> None:
-    grid = [group for group in results.groups if not group.runs[0].is_baseline]
+    grid = [group for group in results.groups if not group.is_baseline]
     varied = sorted({key for group in grid for key in group.settings})
     if not (x and y):
         if len(varied) != 2:
