@@ -11,7 +11,15 @@ from benchsuite.compile import rules
 from benchsuite.compile.graph import Array, Block, Graph, NoKernel, Step, aligned, name_of
 from benchsuite.compile.internals import signature
 from benchsuite.compile.kernels.language import KINDS
-from benchsuite.compile.recording import Operation, Recording, Untraceable, Window, leaves
+from benchsuite.compile.recording import (
+    Operation,
+    Recording,
+    Untraceable,
+    Window,
+    leaves,
+    windows_changed,
+    windows_read,
+)
 
 RENAMED = {"self": "values", "input": "values", "values": "source"}
 
@@ -77,7 +85,7 @@ class _Lowering:
         if operation.name == "fill" and operation.operator is None:
             self.add_fill(operation)
             return
-        windows = [item for item in leaves(list(operation.arguments.values())) if isinstance(item, Window)]
+        windows = windows_read(operation)
         for window in windows:
             if window.block in self.rearranged and window != self.rearranged[window.block][0]:
                 self.settle(window.block)
@@ -92,7 +100,7 @@ class _Lowering:
         for window in windows:
             if window.block in self.rearranged:
                 self.settle(window.block)
-        outputs = self.bind([window for window in (*operation.results, *operation.written) if window])
+        outputs = self.bind(windows_changed(operation))
         inputs = self.bind(windows)
         self.graph.add(Step("call", operation.name, torch.uint8, outputs, inputs, 0, operation, operation.is_effect))
 

@@ -89,6 +89,14 @@ def leaves(value: Any) -> list[Any]:
     return found
 
 
+def windows_read(operation: Operation) -> list[Window]:
+    return [item for item in leaves(list(operation.arguments.values())) if isinstance(item, Window)]
+
+
+def windows_changed(operation: Operation) -> list[Window]:
+    return [window for window in (*operation.results, *operation.written) if window]
+
+
 def bytes_of(storage: torch.UntypedStorage) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, 0, (storage.nbytes(),), (1,))
 

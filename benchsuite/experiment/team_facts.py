@@ -7,7 +7,6 @@ from typing import Any
 from benchsuite.envs.masks import KEY, is_in_observations
 from benchsuite.envs.spaces import action_kind
 from benchsuite.envs.teams.env import TeamEnv
-from benchsuite.envs.teams.layout import TeamActions
 from benchsuite.errors import BadInput
 from benchsuite.experiment.algorithms import AlgorithmSource
 from benchsuite.experiment.team_settings import TeamSettings
@@ -55,7 +54,7 @@ def _has_state(env: TeamEnv) -> bool:
 
 def _try_a_step(env: TeamEnv) -> None:
     row, _ = env.reset(seed=0)
-    space = copy.deepcopy(TeamActions(env.layout).space)
+    space = copy.deepcopy(env.action_space)
     space.seed(0)
     joint = space.sample()
     for agent in env.layout.agents:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from benchsuite.compile.gpu.splitting import windows_changed, windows_read, with_windows
+from benchsuite.compile.gpu.splitting import with_windows
 from benchsuite.compile.internals import bound
-from benchsuite.compile.recording import Operation, Recording, Window, bytes_of, leaves
+from benchsuite.compile.recording import Operation, Recording, Window, bytes_of, leaves, windows_changed, windows_read
 
 
 def seen_through(window: Window, memory: Tensor) -> Tensor:

@@ -9,7 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchsuite.compile.recording import Operation, Recording, Untraceable, Window, leaves
+from benchsuite.compile.recording import (
+    Operation,
+    Recording,
+    Untraceable,
+    Window,
+    windows_changed,
+    windows_read,
+)
 
 ALIGNMENT = 64  # bytes
 
@@ -20,14 +27,6 @@ class Split:
     message: NDArray[np.uint8]
     message_block: int
     operations: list[Operation]  # of the GPU, which read the host's values from its copy of the message
-
-
-def windows_read(operation: Operation) -> list[Window]:
-    return [item for item in leaves(list(operation.arguments.values())) if isinstance(item, Window)]
-
-
-def windows_changed(operation: Operation) -> list[Window]:
-    return [window for window in (*operation.results, *operation.written) if window]
 
 
 def with_windows(operation: Operation, change: Callable[[Window], Any]) -> dict[str, Any]:
