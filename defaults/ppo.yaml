@@ -71,6 +71,35 @@ envs:
     initial_std: 0.5
     actor: {activation: relu, lr: 5e-4}
     critic: {activation: relu}
+  HalfCheetah-v5:
+    gamma: 0.98
+    gae_lambda: 0.9
+    noise: annealed  # a learned deviation shrinks before the gait is found
+    initial_std: 0.5
+    final_std: 0.15
+    actor: {hidden_sizes: [128, 128], activation: relu, lr: 5e-4}
+    critic: {hidden_sizes: [128, 128], activation: relu}
+  Hopper-v5:
+    gamma: 0.995
+    noise: annealed
+    initial_std: 0.5
+    final_std: 0.15
+  Walker2d-v5:
+    num_envs: 16
+    gae_lambda: 0.9
+    noise: annealed
+    initial_std: 0.5
+    final_std: 0.15
+    actor: {hidden_sizes: [128, 128]}
+    critic: {hidden_sizes: [128, 128], activation: relu}
+  Ant-v5:
+    num_envs: 32  # episodes are long, so few envs give few different situations
+    gae_lambda: 0.85
+    noise: annealed
+    initial_std: 0.3  # with more, the cost of control outweighs the pay for staying alive
+    final_std: 0.12
+    actor: {lr: 1.5e-4, passes: 5}
+    critic: {passes: 3}
   Swimmer-v5:
     steps_per_epoch: 4096
     gamma: 0.9999  # a stroke that pays in the long run first loses ground
