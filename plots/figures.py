@@ -11,8 +11,12 @@ BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 def command_line(description: str | None, source: str, default: str | Path) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(source, nargs="?", type=Path, default=default)
-    parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent, help="the folder for the figures")
+    add_output(parser)
     return parser
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent, help="the folder for the figures")
 
 
 def load(name: str, description: str | None) -> tuple[Results, Path]:

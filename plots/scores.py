@@ -1,24 +1,17 @@
-"""The kept scores beside published ones, and a figure for each part. It exits with 1 if a mean is below its least."""
+"""The baselines beside published scores, and a figure for each suite. It exits with 1 if a mean is below its least."""
 
+import argparse
 import sys
 from pathlib import Path
 
 import pandas as pd
-from figures import BENCHMARKS, kept
+from figures import BENCHMARKS, add_output
 
 from benchsuite import Results, load_results
 from benchsuite.analysis import baselines
 
-PUBLISHED = {"sb3": ("Stable-Baselines3", "--"), "zoo": ("Zoo", ":"), "study": ("Study", "--")}
+PUBLISHED = {"sb3": ("Stable-Baselines3", "--"), "zoo": ("Zoo", ":")}
 ON_POLICY = ["ppo", "trpo", "npg", "iwpg", "a2c", "vpg", "es"]
-
-
-def with_curves(scores: Path, curves: Path) -> Results:
-    results, points = load_results(scores), pd.read_csv(curves).groupby(["env", "alg", "seed"])
-    for run in results.records:
-        rows = points.get_group((run.env, run.alg, run.seed))
-        run.curve = {name: rows[name].to_numpy(float) for name in ("steps", "train/return")}
-    return results
 
 
 def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: Path) -> None:
@@ -39,26 +32,22 @@ def draw(results: Results, runs: pd.DataFrame, references: pd.DataFrame, path: P
     figure.savefig(path, dpi=130)
 
 
-source, folder = kept(__doc__)
+parser = argparse.ArgumentParser(description=__doc__)
+add_output(parser)
+folder = parser.parse_args().output
+folder.mkdir(parents=True, exist_ok=True)
 short = False
-for part, references in pd.read_csv(BENCHMARKS / "references.csv").groupby("part"):
-    if (scores := source / f"{part}.csv").exists():
-        runs = pd.read_csv(scores)
-        results = with_curves(scores, source / f"{part}_curves.csv")
-    elif (bundle := baselines.FOLDER / f"{part}.zip").exists():
-        results = load_results(bundle)  # not as baselines, so that each algorithm has its plain name
-        runs = results.runs
-    else:
-        print(f"\n{part}: no runs are kept")
-        continue
+for suite, references in pd.read_csv(BENCHMARKS / "references.csv").groupby("suite"):
+    results = load_results(baselines.FOLDER / f"{suite}.zip")  # not as baselines, so that algorithms have plain names
+    runs = results.runs
     drawn = references[references.alg.isin(runs.alg)]
-    if part == "classic":  # one figure has too few colours for all
+    if suite == "classic":  # one figure has too few colours for all
         draw(results.filter(alg=ON_POLICY), runs, drawn, folder / "classic_on_policy.png")
         draw(results.filter(alg=lambda alg: alg not in ON_POLICY), runs, drawn, folder / "classic_off_policy.png")
     else:
-        draw(results, runs, drawn, folder / f"{part}.png")
+        draw(results, runs, drawn, folder / f"{suite}.png")
     table = runs.groupby(["env", "alg", "steps"]).score.agg(["mean", "std", "count"]).reset_index()
-    table = table.merge(references.drop(columns="part").dropna(axis=1, how="all"), "left")
+    table = table.merge(references.drop(columns="suite").dropna(axis=1, how="all"), "left")
     short |= bool((table["mean"] < table.least).any())
-    print(f"\n{part}:\n{table.round(1).to_string(index=False, na_rep='')}")
+    print(f"\n{suite}:\n{table.round(1).to_string(index=False, na_rep='')}")
 sys.exit(short)

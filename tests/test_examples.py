@@ -126,13 +126,14 @@ def test_the_first_comparison_and_its_figure(shrunk, run_script):
 
 
 @pytest.mark.scripts
-def test_the_pybullet_scores_are_kept(shrunk, run_script):
-    run_script("benchmarks/scores.py", "--num-runs", 1)
-    run_script("benchmarks/keep.py", *Path("runs/scores").iterdir(), "-o", ".")
-    parts = ["locomotion", "reacher", "study"]
-    kept, made = (load_results(*paths).runs for paths in ([f"{part}.csv" for part in parts], ["runs"]))
-    assert sorted(kept.score) == pytest.approx(sorted(made.score), abs=0.0051)
-    assert set(kept.alg) == {"ppo", "trpo", "sac", "td3"}
+def test_the_small_study_is_kept_in_parts_and_its_figure_is_drawn(shrunk, run_script):
+    arguments = "benchmarks/small_study.py", "b", "-o", "."
+    run_script(*arguments, "--at-most", 3, "--log-dir", "first")
+    assert "7 runs are missing" in run_script(*arguments, "--log-dir", "second", "--dry-run")
+    run_script(*arguments, "--log-dir", "second")
+    kept, made = load_results("study_b.zip").runs, load_results("first", "second").runs
+    assert len(kept) == 10 and sorted(kept.score) == sorted(made.score)
+    assert "trpo" in run_script("plots/study_b.py", "study_b.zip", "-o", ".")
 
 
 @pytest.mark.scripts
@@ -201,9 +202,9 @@ def test_a_speed_benchmark(name, arguments, words):
 
 
 def test_no_script_is_left_out():
-    helpers = {"study", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
+    helpers = {"study", "keeping", "figures", "workloads", "sides", "rejax_side", "torchrl_side", "floors"}
     speed = {"stepping", "training", "commands", "sweep", "scaling", "overheads", "offline", "teams", "gpu", "speed"}
-    run_here = {*STUDIES, *speed, "first_comparison", "scores", "keep", "atari", "halving", "demo", "verdicts"}
+    run_here = {*STUDIES, *speed, "first_comparison", "scores", "small_study", "atari", "halving", "demo", "verdicts"}
     run_here |= {"ray_overhead", "apex_and_es", "baselines"}
     found = {path.stem for folder in ("benchmarks", "plots") for path in (ROOT / folder).rglob("*.py")}
     assert found == helpers | run_here | {"faults", "report"}  # which test_resume.py and test_report_page.py run

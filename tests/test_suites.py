@@ -158,7 +158,8 @@ def test_the_baselines_are_small_and_have_todays_settings(path):
         run = group.runs[0]
         today = dotted(planner.variant(run.alg, members[run.env], {}).recorded)
         assert run.settings.items() <= today.items(), f"make {run.alg} on {run.env} again"
-        assert [run.seed for run in group.runs] == list(range(len(group.runs))) and group.label.endswith("(baseline)")
+        assert [other.seed for other in group.runs] == list(range(run.seed, run.seed + len(group.runs)))
+        assert group.label.endswith("(baseline)")
 
 
 @pytest.fixture
