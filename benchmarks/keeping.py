@@ -48,6 +48,8 @@ class Keeper(Observer):
         self.is_outdated = is_outdated
 
     def ended(self, task, outcome) -> None:
+        if outcome.status == "stopped":
+            return
         if outcome.error and task.run.recorded_status().get("failure") != "diverged":  # which is a result too
             raise SystemExit(f"{task.id}: {outcome.error}")
         [new] = baselines.thinned(load_results(task.run.path).records)

@@ -66,11 +66,13 @@ envs:
   LunarLanderContinuous-v3: *lander
   BipedalWalker-v3:
     total_steps: 2_000_000
-    steps_per_epoch: 4096
+    num_envs: 16
+    gae_lambda: 0.9
     noise: annealed
     initial_std: 0.5
-    actor: {activation: relu, lr: 5e-4}
-    critic: {activation: relu}
+    final_std: 0.15
+    actor: {hidden_sizes: [128, 128]}
+    critic: {hidden_sizes: [128, 128], activation: relu}
   HalfCheetah-v5:
     gamma: 0.98
     gae_lambda: 0.9

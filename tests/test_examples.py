@@ -17,6 +17,7 @@ from benchsuite.cli import main
 from benchsuite.experiment.algorithms import BUILT_IN
 from benchsuite.experiment.defaults import class_defaults
 from benchsuite.experiment.trees import dotted, merge
+from benchsuite.scheduling import Outcome
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS_TUNE = pytest.mark.skipif(
@@ -152,6 +153,16 @@ def test_baselines_are_kept_as_they_end_and_not_made_again(shrunk, run_script):
     run_script(*arguments, "--log-dir", "first")
     assert load_results("classic.zip").runs.score.tolist() == load_results("first").runs.score.tolist()
     assert "0 runs are missing" in run_script(*arguments, "--log-dir", "second", "--dry-run")
+
+
+def test_a_run_that_was_stopped_is_not_kept(shrunk):
+    keeper = runpy.run_path(str(ROOT / "benchmarks/keeping.py"))["Keeper"](Path("kept.zip"), lambda kept, new: False)
+    model = Model("ppo", "CartPole-v1").compile()
+    model.fit(quiet=True)
+    keeper.ended(model.tasks[0], Outcome("run", "stopped"))
+    assert not keeper.path.exists()
+    keeper.ended(model.tasks[0], Outcome("run", "done"))
+    assert load_results("kept.zip").runs.status.tolist() == ["done"]
 
 
 def test_the_published_figures_are_drawn_from_the_kept_files(run_script):

@@ -160,6 +160,7 @@ def test_the_baselines_are_small_and_have_todays_settings(path):
         assert run.settings.items() <= today.items(), f"make {run.alg} on {run.env} again"
         assert [other.seed for other in group.runs] == list(range(run.seed, run.seed + len(group.runs)))
         assert group.label.endswith("(baseline)")
+        assert all(other.status == "done" or other.details["failure"] == "diverged" for other in group.runs)
 
 
 @pytest.fixture
