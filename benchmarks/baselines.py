@@ -19,26 +19,31 @@ ALGORITHMS = {
     "mujoco": "ppo trpo sac",
     "bullet": "ppo",
 }
-# Scores of the first seeds prompted a tuning of these defaults, so they are reported on the next ones.
-RETUNED = {
-    "ppo": ["CartPole-v1", "HopperBulletEnv-v0", "HalfCheetah-v5", "Hopper-v5"],
-    "iwpg": ["Pendulum-v1"],
-    "vpg": ["Pendulum-v1"],
-    "a2c": ["Pendulum-v1"],
+# Scores of earlier seeds prompted a tuning of these defaults, so they are reported on fresh ones.
+FIRST_SEEDS = {
+    ("ppo", "CartPole-v1"): 5,
+    ("ppo", "HopperBulletEnv-v0"): 5,
+    ("ppo", "HalfCheetah-v5"): 5,
+    ("ppo", "Walker2d-v5"): 5,
+    ("ppo", "Hopper-v5"): 10,
+    ("iwpg", "Pendulum-v1"): 5,
+    ("vpg", "Pendulum-v1"): 5,
+    ("a2c", "Pendulum-v1"): 5,
 }
 
 
 def seeds_of(suite: str, alg: str, env: str) -> range:
     if (suite, alg) == ("mujoco", "sac"):  # it takes about an hour a run
         return range(3 if env == "HalfCheetah-v5" else 0)
-    first = SEEDS if env in RETUNED.get(alg, ()) else 0
+    first = FIRST_SEEDS.get((alg, env), 0)
     return range(first, first + SEEDS)
 
 
 def planned(suite: str, algs: list[str], log_dir: Path) -> list:
     """The seeds of a variant lie together, so that an interrupted pass leaves whole variants."""
     envs = [member.env for member in find_suite(f"suite:{suite}").members]
-    tasks = Model(algs, f"suite:{suite}", log_dir).compile(2 * SEEDS, cores_per_run=1, tensorboard=False).tasks
+    num_runs = max(FIRST_SEEDS.values()) + SEEDS
+    tasks = Model(algs, f"suite:{suite}", log_dir).compile(num_runs, cores_per_run=1, tensorboard=False).tasks
     tasks = [task for task in tasks if task.seed in seeds_of(suite, *place_of(task))]
     return sorted(tasks, key=lambda task: (algs.index(place_of(task)[0]), envs.index(place_of(task)[1])))
 

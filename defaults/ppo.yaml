@@ -88,11 +88,10 @@ envs:
     final_std: 0.15
   Walker2d-v5:
     num_envs: 16
-    gae_lambda: 0.9
     noise: annealed
-    initial_std: 0.5
+    initial_std: 0.7
     final_std: 0.15
-    actor: {hidden_sizes: [128, 128]}
+    actor: {hidden_sizes: [128, 128], lr: 4e-4}
     critic: {hidden_sizes: [128, 128], activation: relu}
   Ant-v5:
     num_envs: 32  # episodes are long, so few envs give few different situations
