@@ -82,10 +82,12 @@ envs:
     actor: {hidden_sizes: [128, 128], activation: relu, lr: 5e-4}
     critic: {hidden_sizes: [128, 128], activation: relu}
   Hopper-v5:
-    gamma: 0.995
+    gamma: 0.993  # with a longer horizon some seeds settle for standing, and with a shorter one they fall
+    gae_lambda: 0.96
     noise: annealed
     initial_std: 0.5
-    final_std: 0.15
+    final_std: 0.1
+    critic: {hidden_sizes: [128, 128], activation: relu}
   Walker2d-v5:
     num_envs: 16
     noise: annealed

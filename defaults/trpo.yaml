@@ -43,7 +43,7 @@ envs:
     initial_std: 1.0
   # On MuJoCo, the horizons and the noise are those that were tuned for PPO.
   HalfCheetah-v5: {gamma: 0.98, gae_lambda: 0.9, noise: annealed, initial_std: 0.5, final_std: 0.15}
-  Hopper-v5: {gamma: 0.995, noise: annealed, initial_std: 0.5, final_std: 0.15}
-  Walker2d-v5: {noise: annealed, initial_std: 0.5, final_std: 0.15}
+  Hopper-v5: {gamma: 0.993, gae_lambda: 0.96, noise: annealed, initial_std: 0.5, final_std: 0.1}
+  Walker2d-v5: {noise: annealed, initial_std: 0.7, final_std: 0.15}
   Ant-v5: {num_envs: 32, gae_lambda: 0.85, noise: annealed, initial_std: 0.3, final_std: 0.12}
   Swimmer-v5: {gamma: 0.9999, gae_lambda: 0.98}
