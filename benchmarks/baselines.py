@@ -23,6 +23,8 @@ ALGORITHMS = {
 FIRST_SEEDS = {
     ("ppo", "CartPole-v1"): 5,
     ("ppo", "HopperBulletEnv-v0"): 5,
+    ("ppo", "LunarLanderContinuous-v3"): 5,
+    ("ppo", "BipedalWalker-v3"): 5,
     ("ppo", "HalfCheetah-v5"): 5,
     ("ppo", "Walker2d-v5"): 5,
     ("ppo", "Hopper-v5"): 10,

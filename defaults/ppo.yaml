@@ -56,23 +56,34 @@ envs:
     noise_hold: 32
     gamma: 0.999
     initial_std: 1.0
-  LunarLander-v3: &lander
+  LunarLander-v3:
     total_steps: 1_000_000
     steps_per_epoch: 4096
     gamma: 0.999  # with a shorter horizon it hovers
     gae_lambda: 0.98
     actor: {mini_batches: 32}
     critic: {mini_batches: 32}
-  LunarLanderContinuous-v3: *lander
+  LunarLanderContinuous-v3:
+    total_steps: 1_000_000
+    steps_per_epoch: 4096
+    num_envs: 16
+    gamma: 0.999
+    gae_lambda: 0.98
+    noise: annealed
+    initial_std: 0.35  # more keeps the engines firing on the ground, so that a landing is never paid
+    final_std: 0.1
+    actor: {mini_batches: 32}
+    critic: {hidden_sizes: [128, 128], activation: relu, mini_batches: 32}
   BipedalWalker-v3:
     total_steps: 2_000_000
+    steps_per_epoch: 8192  # with short rollouts the policy changes too fast, and keeps falling
     num_envs: 16
-    gae_lambda: 0.9
+    gamma: 0.995
     noise: annealed
     initial_std: 0.5
     final_std: 0.15
-    actor: {hidden_sizes: [128, 128]}
-    critic: {hidden_sizes: [128, 128], activation: relu}
+    actor: {passes: 6, mini_batches: 32}
+    critic: {hidden_sizes: [128, 128], activation: relu, passes: 6, mini_batches: 32}
   HalfCheetah-v5:
     gamma: 0.98
     gae_lambda: 0.9
