@@ -68,7 +68,8 @@ def main() -> None:
     arguments = parser.parse_args()
     tasks = planned(arguments.suite, arguments.alg or ALGORITHMS[arguments.suite].split(), arguments.log_dir)
     tasks = [task for task in tasks if not arguments.env or place_of(task)[1] in arguments.env]
-    keeping.complete(arguments.output / f"{arguments.suite}.zip", tasks, partial(is_outdated, arguments.suite), arguments)
+    path = arguments.output / f"{arguments.suite}.zip"
+    keeping.complete(path, tasks, partial(is_outdated, arguments.suite), arguments)
 
 
 if __name__ == "__main__":
