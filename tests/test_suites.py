@@ -1,11 +1,12 @@
 """Suites, and the baselines that come with them."""
 
+import runpy
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
-from support import script
+from support import ROOT, script
 
 from benchsuite import BadInput, Model, Suite, load_baselines, load_results
 from benchsuite.analysis import baselines
@@ -150,7 +151,9 @@ def test_a_thinned_point_is_the_mean_of_its_stretchs_episodes(monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(baselines.FOLDER.glob("*.zip")), ids=lambda path: path.stem)
-def test_the_baselines_are_small_and_have_todays_settings(path):
+def test_the_baselines_are_small_and_have_todays_settings(path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    seeds_of = runpy.run_path(str(ROOT / "benchmarks/baselines.py"))["seeds_of"]
     assert path.stat().st_size < 500_000
     members = {member.env: member for member in find_suite(f"suite:{path.stem}").members}
     planner = Planner({"tensorboard": False}, None, True, (), ())
@@ -158,7 +161,8 @@ def test_the_baselines_are_small_and_have_todays_settings(path):
         run = group.runs[0]
         today = dotted(planner.variant(run.alg, members[run.env], {}).recorded)
         assert run.settings.items() <= today.items(), f"make {run.alg} on {run.env} again"
-        assert [other.seed for other in group.runs] == list(range(run.seed, run.seed + len(group.runs)))
+        planned_seeds = list(seeds_of(path.stem, run.alg, run.env))
+        assert [other.seed for other in group.runs] == planned_seeds[: len(group.runs)]
         assert group.label.endswith("(baseline)")
         assert all(other.status == "done" or other.details["failure"] == "diverged" for other in group.runs)
 
